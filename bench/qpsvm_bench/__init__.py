@@ -1,0 +1,1 @@
+"""Studies, reports, regression checks and the speed suite."""
