@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
     from qpsvm.arrays import Array
+    from qpsvm.certificate import Judge
     from qpsvm.problem import QP
 
 
@@ -47,6 +48,8 @@ class Request:
     start: Array | None = None
     """A feasible alpha to start from. A backend is free to ignore it."""
     progress: Callable[[Progress], None] | None = None
+    judge: Judge | None = None
+    """The driver's judge of this QP, if it was not scaled. A float64 pass made through it is not made again."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,12 @@ class Capabilities:
     """The most equality constraints that it takes."""
     scaled: bool = True
     """Whether it gains from the driver's scaling of the QP."""
+    merge: bool = False
+    """Whether the driver may merge repeated rows into one variable."""
+    rays: bool = False
+    """Whether it ends promptly on an unbounded QP, far out along a ray. If not, the driver tests for that first."""
+    parallel: bool = False
+    """Whether several of its solves gain from running in threads at once."""
     warm_start: bool = False
     max_iter: bool = False
     time_limit: bool = False

@@ -1,0 +1,37 @@
+"""The default: it only chooses, and the driver calls its choices in turn until one is certified."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from qpsvm import memory
+from qpsvm.problem import QP
+from qpsvm.protocol import Answer, Backend, Capabilities, Request
+from qpsvm.registry import get_backend
+
+FEW_FEATURES = 400
+"""Up to here, an interior-point step on a linear kernel (rows x features^2) beats the many passes of decomposition."""
+DENSE_UP_TO = 12_000
+"""Variables up to which a dense interior-point solve is a second chance worth waiting for."""
+
+
+@dataclass(frozen=True)
+class Auto:
+    name: ClassVar[str] = "auto"
+    packages: ClassVar[tuple[str, ...]] = ("qpsvm", "numba", "scipy")
+    capabilities: ClassVar[Capabilities] = Capabilities(
+        dense_copies=0, max_size=None, indefinite=True, scaled=False, merge=True, rays=True, parallel=True,
+        warm_start=True, max_iter=True, time_limit=True,
+    )  # fmt: skip
+
+    def choose(self, qp: QP) -> Iterator[Backend]:
+        rank = qp.rank
+        factored = rank is not None and rank <= FEW_FEATURES
+        if factored:
+            yield get_backend("ipm")
+        yield get_backend("smo")
+        if not factored and qp.gram.definite and qp.n <= DENSE_UP_TO and memory.fits(32 * qp.n * (rank or qp.n)):
+            yield get_backend("ipm")
+
+    def solve(self, qp: QP, request: Request) -> Answer:
+        return next(self.choose(qp)).solve(qp, request)  # type: ignore[return-value]

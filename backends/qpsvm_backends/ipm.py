@@ -1,0 +1,164 @@
+"""Our interior-point method: Mehrotra's predictor-corrector, written for a box and a few equalities.
+
+Its cost does not depend on conditioning, so it takes over where SMO stalls. With a factor Q = Z Z' a step costs
+rows x features^2. The letters: a + v = upper, with duals z for a >= 0, w for v >= 0 and m for A a = total.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+
+from qpsvm import threads
+from qpsvm.arrays import EPS, Array, Matrix, dot, is_sparse, to_dense
+from qpsvm.certificate import is_ray
+from qpsvm.feasibility import project
+from qpsvm.problem import QP
+from qpsvm.protocol import Answer, Capabilities, Claim, Progress, Request
+
+ITERATIONS = 200
+STEP = 0.995
+"""How much of the way to the boundary a step goes."""
+STIFF = 1e6
+"""Eliminating a variable whose Q[i, i] is this many times its barrier term would cost as many digits."""
+MOST_STIFF = 1000
+"""The most such variables that are kept in a dense block."""
+
+Solver = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class InteriorPoint:
+    name: ClassVar[str] = "ipm"
+    packages: ClassVar[tuple[str, ...]] = ("qpsvm", "scipy")
+    capabilities: ClassVar[Capabilities] = Capabilities(
+        dense_copies=2, factored=True, max_size=6000, rays=True, max_iter=True, time_limit=True
+    )
+
+    def solve(self, qp: QP, request: Request) -> Answer:
+        began = perf_counter()
+        hessian = _Dense(qp.Q()) if qp.rank is None else _Factored(qp.factor())
+        setup = perf_counter() - began
+        with np.errstate(all="ignore"):
+            alpha, claim, iterations = _iterate(qp, hessian, request, began + (request.time_limit or np.inf))
+        return Answer(alpha, claim, iterations, setup=setup)
+
+
+def _iterate(qp: QP, hessian: _Dense | _Factored, request: Request, deadline: float) -> tuple[Array, Claim, int]:
+    A, bounded = qp.equalities(), np.isfinite(qp.upper)
+    upper = np.where(bounded, np.maximum(qp.upper, 1e-12 * qp.unit), 0.0)
+    a = np.where(bounded, upper / 2, qp.unit)
+    v, m = np.where(bounded, upper - a, 1.0), np.zeros(len(A))
+    gradient = hessian @ a + qp.p
+    size = np.abs(gradient).mean() + qp.gradient_unit
+    z, w = np.maximum(gradient, 0) + size, (np.maximum(-gradient, 0) + size) * bounded
+    target, best, lowest, stuck = max(request.tol * 1e-4, 1e-14), a, np.inf, 0
+
+    for iteration in range(request.max_iter or ITERATIONS):
+        threads.checkpoint()
+        gradient = hessian @ a + qp.p
+        residual, missing = gradient + m @ A - z + w, qp.total - A @ a
+        slack = dot(a, z) + dot(v, w)
+        scale = max(abs(dot(a, gradient + qp.p)) / 2, 1e-6 * qp.unit * qp.gradient_unit)
+        # The residual counts only as far as it is more than the gradient's rounding error.
+        beyond = np.maximum(np.abs(residual) - 8 * EPS * dot(a, qp.reach) * qp.reach, 0.0)
+        error = (slack + dot(a, beyond)) / scale + np.abs(missing).max() / max(a.sum(), qp.unit)
+        if request.progress:
+            request.progress(Progress(iteration, error, target, int(np.count_nonzero(a > z))))
+        if not bounded.any() and a.max() > 1e6 * qp.unit and is_ray(qp, ray := project(qp, a), hessian @ ray + qp.p):
+            return ray, Claim.UNBOUNDED, iteration
+        stuck = 0 if error < 0.9 * lowest or (error > 1e-4 and np.isfinite(error)) else stuck + 1
+        if error < lowest or 1e-4 < lowest <= error < np.inf:
+            best, lowest = a, error
+        if error <= target or stuck >= 4:
+            return best, Claim.SOLVED if lowest <= max(target, request.tol) else Claim.INACCURATE, iteration
+        if perf_counter() > deadline:
+            return best, Claim.TIME_LIMIT, iteration
+
+        try:
+            solve = hessian.solver(z / a + w / v)
+            first = solve(np.vstack([-gradient - m @ A, A]))
+            along, schur = first[1:], np.linalg.inv(first[1:] @ A.T)
+        except np.linalg.LinAlgError:
+            return best, Claim.INACCURATE, iteration
+        pull_z = pull_w = 0.0
+        for free in (first[0], None):
+            if free is None:
+                free = solve((-gradient - m @ A + pull_z - pull_w)[None])[0]
+            dm = schur @ (A @ free - missing)
+            da = free - dm @ along
+            dv, dz, dw = -da * bounded, pull_z - z - z / a * da, pull_w - w + w / v * da
+            length = 1 / max(1e-300, (-da / a).max(), (-dv / v).max(), (-dz / z).max(), (-dw / (w + ~bounded)).max())
+            if np.isscalar(pull_z):
+                t = min(length, 1.0)
+                after = dot(a + t * da, z + t * dz) + dot(v + t * dv, w + t * dw)
+                centre = (after / slack) ** 3 * slack / (qp.n + bounded.sum())
+                # After a short predictor, its second-order term is a poor guess of the corrector's.
+                trust = 1.0 if t > 0.1 else t
+                pull_z, pull_w = (centre - trust * da * dz) / a, (centre - trust * dv * dw) / v * bounded
+        t = min(STEP * length, 1.0)
+        a, v, z, w, m = a + t * da, v + t * dv, z + t * dz, w + t * dw, m + t * dm
+    return best, Claim.ITERATION_LIMIT, request.max_iter or ITERATIONS
+
+
+def _cholesky(matrix: Array, diagonal: Array) -> Any:
+    """The factor of matrix + diag(diagonal), with the least ridge that rounding makes necessary."""
+    for ridge in EPS * 16.0 ** np.arange(10):
+        H = matrix.copy()
+        H.flat[:: len(H) + 1] += diagonal + ridge * np.abs(matrix.diagonal()).clip(matrix.diagonal().mean() * EPS)
+        try:
+            return cho_factor(H.T, lower=True, overwrite_a=True, check_finite=False)
+        except np.linalg.LinAlgError:
+            continue
+    raise np.linalg.LinAlgError("not positive definite")
+
+
+class _Dense:
+    def __init__(self, Q: Array) -> None:
+        self.Q = Q
+
+    def __matmul__(self, a: Array) -> Array:
+        return np.einsum("ij,j->i", self.Q, a)  # NumPy's BLAS threads would spin against SciPy's.
+
+    def solver(self, barrier: Array) -> Solver:
+        """What solves (Q + diag(barrier)) x = r, for each row r."""
+        factor = _cholesky(self.Q, barrier)
+        return lambda rows: cho_solve(factor, rows.T, check_finite=False).T
+
+
+class _Factored:
+    def __init__(self, Z: Matrix) -> None:
+        self.Z = Z if is_sparse(Z) else np.asfortranarray(Z)
+        self.diagonal = (Z * Z).sum(axis=1)
+
+    def __matmul__(self, a: Array) -> Array:
+        return self.Z @ (self.Z.T @ a)
+
+    def solver(self, barrier: Array) -> Solver:
+        """Woodbury's identity eliminates most variables. The stiff ones, which will end free, keep a dense block."""
+        Z, stiffness = self.Z, self.diagonal / barrier
+        stiff = (stiffness > STIFF).nonzero()[0]
+        if len(stiff) > MOST_STIFF:
+            stiff = stiff[np.argpartition(-stiffness[stiff], MOST_STIFF)[:MOST_STIFF]]
+        inverse = 1 / barrier
+        inverse[stiff] = 0.0
+        half = Z * np.sqrt(inverse)[:, None]
+        L = _cholesky(to_dense(half.T @ half), np.ones(Z.shape[1]))[0]
+        B = solve_triangular(L, to_dense(Z[stiff]).T, lower=True, check_finite=False)
+        block = _cholesky(B.T @ B, barrier[stiff]) if len(stiff) else None
+
+        def solve(rows: Array) -> Array:
+            h = solve_triangular(L, Z.T @ (rows * inverse).T, lower=True, check_finite=False)
+            kept = rows[:, stiff].T - B.T @ h
+            kept = kept if block is None else cho_solve(block, kept, check_finite=False)
+            direction = solve_triangular(L, h + B @ kept, lower=True, trans="T", check_finite=False)
+            x = (rows - direction.T @ Z.T) * inverse
+            x[:, stiff] = kept.T
+            return x
+
+        return solve

@@ -1,0 +1,73 @@
+"""Two-level decomposition: an outer loop over working sets, and a solver for each of them."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from qpsvm.arrays import whole_number
+from qpsvm.problem import QP
+from qpsvm.protocol import Answer, Backend, BackendLike, Capabilities, Request
+from qpsvm.registry import get_backend
+from qpsvm_backends.smo.delegate import Delegate
+
+_MATRIX_FREE = Capabilities(
+    dense_copies=0, max_size=None, scaled=False, merge=True, rays=True, warm_start=True, max_iter=True, time_limit=True
+)
+
+
+@dataclass(frozen=True)
+class Smo:
+    """Second-order SMO on each working set. Its iterations are SMO steps."""
+
+    working_set: int = 6144
+    """The most variables in a working set. Its block takes 4 bytes for each pair of them."""
+    newton: bool = True
+    """Whether working sets go to the interior-point method once SMO stalls on them."""
+
+    name: ClassVar[str] = "smo"
+    packages: ClassVar[tuple[str, ...]] = ("qpsvm", "numba")
+    capabilities: ClassVar[Capabilities] = replace(_MATRIX_FREE, indefinite=True, parallel=True)
+
+    def __post_init__(self) -> None:
+        whole_number(self.working_set, "working_set", 8)
+
+    def solve(self, qp: QP, request: Request) -> Answer:
+        from qpsvm_backends.smo.block import Block
+        from qpsvm_backends.smo.outer import decompose
+
+        fallback = Delegate("ipm", self.working_set, cubic=False) if self.newton else None
+        return decompose(qp, request, Block(qp, self.working_set), fallback)
+
+
+@dataclass(frozen=True)
+class Decomposed:
+    """Any backend on each working set. Its iterations are working sets."""
+
+    backend: BackendLike = "piqp"
+    working_set: int = 1536
+    """The most variables in a working set."""
+
+    capabilities: ClassVar[Capabilities] = _MATRIX_FREE
+
+    def __post_init__(self) -> None:
+        whole_number(self.working_set, "working_set", 8)
+        get_backend(self.backend)
+
+    @property
+    def inner(self) -> Backend:
+        return get_backend(self.backend)
+
+    @property
+    def name(self) -> str:
+        return f"decomposed/{self.inner.name}"
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return ("qpsvm", *getattr(self.inner, "packages", ()))
+
+    def solve(self, qp: QP, request: Request) -> Answer:
+        delegate = Delegate(self.inner, self.working_set, cubic=True)
+        if qp.n <= min(delegate.fresh, delegate.most):
+            return delegate.whole(qp, request)
+        from qpsvm_backends.smo.outer import decompose
+
+        return decompose(qp, request, delegate, None)

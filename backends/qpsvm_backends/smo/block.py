@@ -1,0 +1,86 @@
+"""Working sets solved by SMO on their float32 block of K."""
+
+from time import perf_counter
+
+import numpy as np
+
+from qpsvm import memory, threads
+from qpsvm.arrays import Index
+from qpsvm.compiled.engine import aligned, padded
+from qpsvm.gram import KernelGram
+from qpsvm.problem import QP
+from qpsvm_backends.smo import steps as compiled
+from qpsvm_backends.smo.state import Outcome, State
+
+REUSE_FROM = 64
+"""Multiply-adds per kernel value from which copying it is quicker than computing it again."""
+SLICE = 2e8
+"""Steps x variables between two chances to see Ctrl-C, some 0.05 s."""
+import os
+
+FRESH = int(os.environ.get("FRESH", 512))
+
+
+class Block:
+    message = "SMO stalled"
+
+    def __init__(self, qp: QP, most: int) -> None:
+        self.qp, self.most, self.fresh = qp, min(most, qp.n), FRESH
+        while self.most > 1024 and not memory.fits(8 * self.most**2):
+            self.most //= 2
+        gram = qp.gram
+        self.precision = np.float32 if gram.single else np.float64
+        self.engine = gram.engine if self.precision is np.float32 else None
+        self.rows = gram.rows[qp.index] if isinstance(gram, KernelGram) and self.engine else qp.index
+        self.scale = 1.0 if self.engine else float(qp.reach.max()) ** 2 or 1.0
+        """K is the block times this, which keeps the block within float32's range."""
+        self.members: Index = np.empty(0, np.intp)
+        self.K, self.stride = np.empty(0, np.float32), 0
+        self.patience = 1.0
+
+    def _load(self, members: Index) -> None:
+        """Make K the block of `members`, which start with those that stay, in their old order."""
+        old, old_stride, q = self.K, self.stride, len(members)
+        if padded(q, np.float32) > self.stride:
+            capacity = min(2 * q, max(self.most, q))
+            # Rows a power of two apart would compete for the same cache sets.
+            self.stride = padded(capacity, np.float32) + 16
+            self.K = aligned(self.stride**2, np.float32, np.empty)
+        rows, kept = self.rows[members], 0
+        cheap = self.engine is not None and self.engine.cost < REUSE_FROM
+        if not cheap or (self.K is old and q == len(self.members) and (members == self.members).all()):
+            kept = compiled.carry_over(
+                old, old_stride, self.members, self.K, self.stride, members, np.empty(q, np.intp)
+            )
+        # Only the lower triangle is computed, in strips, unless computing is quicker than mirroring.
+        height = q if cheap else max(192, (q - kept) // 4) if self.engine else 256
+        for first in range(kept, q, height):
+            last, out = min(first + height, q), self.K[first * self.stride :]
+            if self.engine:
+                self.engine.block(rows[first:last], rows[:last], out, self.stride)
+            else:
+                threads.checkpoint()
+                strip = self.qp.gram.block(rows[first:last], rows[:last]) / self.scale
+                out.reshape(-1, self.stride)[: last - first, :last] = np.where(np.abs(strip) > 1e-20, strip, 0.0)
+        compiled.mirror(self.K, self.stride, q if cheap else kept, q, padded(q, np.float32))
+        self.members = members
+
+    def improve(
+        self, state: State, members: Index, target: float, steps: float, deadline: float
+    ) -> tuple[Outcome, int]:
+        self._load(members)
+        q, groups = len(members), len(state.level)
+        work = aligned((3 + 2 * groups) * padded(q, np.float32), np.float32)
+        # SMO has stalled once it has cost what an interior-point solve would.
+        budget = self.patience * (2e7 + 2e4 * q + 0.6 * q**3) / (q + 400)
+        taken, reached = 0, False
+        while not reached and taken < min(steps, budget) and perf_counter() < deadline:
+            threads.checkpoint()
+            more, reached = compiled.descend(
+                self.K, self.stride, self.scale, members, state.x, state.low, state.high, state.score, self.qp.group,
+                state.level, state.margin, work, target, int(min(steps - taken, budget - taken + 1, SLICE / (q + 400))),
+            )  # fmt: skip
+            taken += more
+        if taken >= budget:
+            self.patience *= 4
+        return Outcome.REACHED if reached else Outcome.STALLED, taken

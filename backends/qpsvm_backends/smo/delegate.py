@@ -1,0 +1,65 @@
+"""Working sets solved by another backend, through the driver, which scales, refines and certifies each."""
+
+from dataclasses import replace
+from time import perf_counter
+
+import numpy as np
+
+from qpsvm.arrays import Index
+from qpsvm.driver import solve
+from qpsvm.problem import QP
+from qpsvm.protocol import Answer, BackendLike, Claim, Request
+from qpsvm.solution import Status
+from qpsvm_backends.smo.state import Outcome, State
+
+GROWTH = 100.0
+"""How far an unbounded alpha may grow in one round. That keeps every subproblem bounded."""
+
+
+class Delegate:
+    precision = np.float64
+
+    def __init__(self, backend: BackendLike, most: int, cubic: bool) -> None:
+        """`cubic` is for a backend under test: it gets small sets, and fails if most of its answers are wrong."""
+        self.backend, self.most, self.graded = backend, most, cubic
+        self.fresh = 256 if cubic else 1024
+        self.rounds = self.poor = 0
+        self.message = ""
+
+    def whole(self, qp: QP, request: Request) -> Answer:
+        """A QP that is one working set. The answer is the backend's own, for the caller's driver to refine."""
+        solution = solve(
+            qp, self.backend, tol=request.tol, time_limit=request.time_limit, start=request.start, refine=False
+        )
+        if solution.status is Status.UNBOUNDED:
+            return Answer(solve(qp, "ipm").alpha, Claim.UNBOUNDED, 1)
+        alpha = solution.alpha if solution.raw.multipliers else None
+        claim = Claim.INACCURATE if solution.claim is Claim.ITERATION_LIMIT else solution.claim
+        return Answer(alpha, claim, 1, solution.message)
+
+    def improve(
+        self, state: State, members: Index, target: float, steps: float, deadline: float
+    ) -> tuple[Outcome, int]:
+        qp = state.qp
+        sign, alpha = qp.sign[members], np.abs(state.x[members])
+        # Taking the multipliers out changes the objective by a constant, and keeps the gradient small.
+        level = state.level[qp.group[members]]
+        part = qp.subproblem(members, alpha, sign * (level - state.score[members]))
+        upper = np.where(np.isinf(part.upper), GROWTH * max(alpha.max(), qp.unit), part.upper)
+        part = replace(part, upper=upper, margin=state.margin)
+        left = max(deadline - perf_counter(), 1e-6)
+        solution = solve(part, self.backend, tol=min(target / state.margin, 1e-6), time_limit=left, start=alpha)
+
+        self.rounds += 1
+        self.poor += solution.rescued
+        if self.graded and self.poor > self.rounds / 2 + 1:
+            self.message = f"{solution.backend} answered {self.poor} of {self.rounds} subproblems wrongly"
+            return Outcome.FAILED, 1
+        step = solution.alpha - alpha
+        change = sign * part.product(np.arange(part.n), step)
+        if not solution.certified and not (sign * step) @ (state.score[members] - level - change / 2) > 0:
+            self.message = f"{solution.backend} ended a subproblem as {solution.status}. {solution.message}".strip()
+            return Outcome.FAILED, 1
+        state.x[members] = sign * solution.alpha
+        state.score[members] -= change
+        return Outcome.REACHED if step.any() else Outcome.STALLED, 1

@@ -1,0 +1,109 @@
+"""Array types, and the conversion of users' input into them."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm import memory
+from qpsvm.errors import InputError
+
+Array: TypeAlias = NDArray[np.float64]
+Index: TypeAlias = NDArray[np.intp]
+Matrix: TypeAlias = Any
+"""A C-ordered float64 array, or a float64 CSR array in canonical form."""
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def is_sparse(X: object) -> bool:
+    """Whether X is a SciPy sparse matrix. Dense users do not pay for importing scipy.sparse."""
+    return not isinstance(X, np.ndarray) and "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def to_dense(X: Matrix) -> Array:
+    return X.toarray() if is_sparse(X) else X
+
+
+def dot(a: Array, b: Array) -> float:
+    """a'b. BLAS starts threads for long vectors, which then spin and slow our own."""
+    return float(a.dot(b) if len(a) < 8192 else np.einsum("i,i", a, b))
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def as_floats(values: Any, name: str) -> Array:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmM":
+            raise ValueError("Complex data not supported" if array.dtype.kind == "c" else "dates are not numbers")
+        if isinstance(values, np.ma.MaskedArray):
+            return values.astype(np.float64, order="C").filled(np.nan)
+        return np.asarray(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a rectangular array of real numbers, none missing: {error}") from None
+
+
+def as_matrix(X: Any, name: str = "X") -> Matrix:
+    """X as a `Matrix`, without a copy where it is one already. `Points` checks that its values are finite."""
+    if not is_sparse(X):
+        X = as_floats(X, name)
+    if 0 in X.shape:
+        raise InputError(f"{name} is empty: its shape is {X.shape}. It needs at least one row and one feature.")
+    if X.ndim != 2:
+        raise InputError(
+            f"{name} must be 2-D, rows by features, but its shape is {X.shape}. "
+            f"Use {name}.reshape(-1, 1) for one feature, or {name}.reshape(1, -1) for one row."
+        )
+    if is_sparse(X):
+        from scipy.sparse import csr_array
+
+        memory.require(32 * X.shape[1], f"{name} has {X.shape[1]:,} columns", "Renumber the columns that are in use.")
+        X = csr_array(X)
+        X = csr_array((as_floats(X.data, name), X.indices, X.indptr), shape=X.shape)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    return X
+
+
+def as_vector(values: Any, name: str, n: int, per: str = "row of X") -> Array:
+    vector = one_each(as_floats(values, name), name, n, per)
+    if not np.isfinite(vector).all():
+        at = int(np.argmin(np.isfinite(vector)))
+        raise InputError(f"{name} contains {name_of(vector[at])} at position {at}. Remove or replace it.")
+    return vector
+
+
+def one_each(values: NDArray[Any], name: str, n: int, per: str = "row of X") -> NDArray[Any]:
+    if values.shape not in ((n,), (n, 1)):
+        raise InputError(f"{name} has shape {values.shape}, but it needs one value per {per}: length {n}.")
+    return values.reshape(n)
+
+
+def name_of(value: float) -> str:
+    return "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}, which is too large to square,"
+
+
+def number(value: Any, name: str, low: float = -np.inf, high: float = np.inf, ends: str = "()") -> float:
+    """A real option inside an interval, whose ends are written as in mathematics."""
+    if isinstance(value, (float, int, numbers.Real)) and not isinstance(value, bool):
+        real = float(value)
+        if low < real < high or (real == low and ends[0] == "[") or (real == high and ends[1] == "]"):
+            return real
+    kind = "positive number" if (low, ends[0]) == (0, "(") else "number"
+    raise InputError(f"{name} must be a {kind} in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}.")
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    if not number(value, name, least, ends="[)").is_integer():
+        raise InputError(f"{name} must be a whole number, not {value!r}.")
+    return int(value)

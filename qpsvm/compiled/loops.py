@@ -1,0 +1,183 @@
+"""The one loop that evaluates kernels: a panel of target rows, one per lane, against a run of source rows.
+
+A panel is stored feature by feature, so each source value meets a whole panel in one multiply-add, whether the
+source rows are dense or sparse. Kernel values go straight into weighted sums, or into a block.
+
+Rows arrive as (values, columns, starts): CSR, or row after row with `starts` empty.
+"""
+
+from typing import Any
+
+from qpsvm.compiled.simd import compiled, count_of, distance, exp2, filled, inline, item, load, store, tanh2
+
+DOT, SQUARES, ABSOLUTE = range(3)
+"""What is summed over the features."""
+EXP, POWER, TANH = range(3)
+"""What is then made of the sum."""
+
+GROUP = 6
+"""Dense source rows whose sums are in registers at once."""
+TILE = 8 * GROUP
+"""Source rows whose sums wait in the L1 cache for the kernel function."""
+RUN = 8 * TILE
+"""Source rows in a partial sum. Summing in two levels keeps the rounding error small."""
+
+
+@compiled
+def compress(values: Any, d: int, kept: Any, columns: Any, starts: Any) -> bool:
+    """Write dense rows as CSR. False if they do not fit."""
+    at = 0
+    for row in range(len(starts) - 1):
+        if at + d > len(kept):
+            return False
+        for k in range(d):
+            value = item(values, row * d + k)
+            kept[at], columns[at] = value, k
+            at += value != 0
+        starts[row + 1] = at
+    return True
+
+
+@compiled
+def gather(values: Any, columns: Any, starts: Any, d: int, rows: Any, source: Any, slots: Any, ends: Any,
+           slot_of: Any) -> int:  # fmt: skip
+    """Copy `rows` into the source arrays. Returns the panel's depth.
+
+    Sparse sources number the features that they use from 1 in `slot_of`. Slot 0 takes a target's other features.
+    """
+    if len(starts) == 0:
+        for j in range(len(rows)):
+            row, first = source[j * d : (j + 1) * d], rows[j] * d
+            for k in range(len(row)):
+                row[k] = item(values, first + k)
+        return d
+    depth, at = 1, 0
+    for j in range(len(rows)):
+        for entry in range(starts[rows[j]], starts[rows[j] + 1]):
+            column = item(columns, entry)
+            if slot_of[column] == 0:
+                slot_of[column] = depth
+                depth += 1
+            source[at], slots[at] = item(values, entry), slot_of[column]
+            at += 1
+        ends[j + 1] = at
+    return depth
+
+
+@inline
+def _pack(panel: Any, values: Any, columns: Any, starts: Any, d: int, rows: Any, slot_of: Any, gain: float) -> None:
+    """Write one row into each lane. A gain of 0 wipes sparse rows out again."""
+    width = count_of(panel)
+    if len(starts):
+        for lane in range(len(rows)):
+            for entry in range(starts[rows[lane]], starts[rows[lane] + 1]):
+                panel[item(slot_of, item(columns, entry)) * width + lane] = gain * item(values, entry)
+        return
+    for first in range(0, d, 32):  # In strips, so that the lines being written stay in the L1 cache.
+        for lane in range(len(rows)):
+            at = item(rows, lane) * d
+            for k in range(first, min(first + 32, d)):
+                panel[item(slot_of, k) * width + lane] = item(values, at + k)
+
+
+@inline
+def _add(term: int, total: Any, x: float, z: Any) -> Any:
+    if term == DOT:
+        return total + z * x
+    if term == SQUARES:
+        return total + (z - x) * (z - x)
+    return total + distance(z, x)
+
+
+@inline
+def _dense_sums(term: int, tile: Any, panel: Any, d: int, source: Any, first: int, last: int) -> None:
+    width = count_of(panel)
+    for j in range(first, last, GROUP):
+        a = b = c = e = f = g = filled(panel, 0.0)
+        for k in range(d):
+            z, at = load(panel, k * width), j * d + k
+            a = _add(term, a, item(source, at), z)
+            b = _add(term, b, item(source, at + d), z)
+            c = _add(term, c, item(source, at + 2 * d), z)
+            e = _add(term, e, item(source, at + 3 * d), z)
+            f = _add(term, f, item(source, at + 4 * d), z)
+            g = _add(term, g, item(source, at + 5 * d), z)
+        at = (j - first) * width
+        store(tile, at, a)
+        store(tile, at + width, b)
+        store(tile, at + 2 * width, c)
+        store(tile, at + 3 * width, e)
+        store(tile, at + 4 * width, f)
+        store(tile, at + 5 * width, g)
+
+
+@inline
+def _sparse_sums(term: int, tile: Any, panel: Any, source: Any, slots: Any, ends: Any, first: int, last: int) -> None:
+    width = count_of(panel)
+    for j in range(first, last):
+        total = filled(panel, 0.0)
+        for entry in range(item(ends, j), item(ends, j + 1)):
+            x, z = item(source, entry), load(panel, item(slots, entry) * width)
+            # The target's own |z|, summed over all features, is in its bias.
+            total = total + z * x if term == DOT else total + (distance(z, x) - distance(z, 0.0))
+        store(tile, (j - first) * width, total)
+
+
+@inline
+def _power(base: Any, one: Any, degree: int) -> Any:
+    result = one
+    while degree:
+        if degree & 1:
+            result = result * base
+        base, degree = base * base, degree >> 1
+    return result
+
+
+@compiled
+def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_bias: Any, source: Any, slots: Any,
+          ends: Any, slot_of: Any, source_bias: Any, term: int, shape: int, gain: float, degree: int, weights: Any,
+          outputs: Any, weight_ends: Any, sums: Any, block: Any, stride: int, scratch: Any, begin: int,
+          end: int) -> None:  # fmt: skip
+    """Evaluate k = shape(gain * sum + both biases) for targets[begin:end] and every source j.
+
+    If `stride` is 0, add weight * k to sums[output, target] for each weight of source j: one each, with
+    `weight_ends` empty, or else CSR. Otherwise write k to block[j * stride + target]. Whole lanes are written.
+    `scratch` is zeros, for a tile, the partial sums and the panel.
+    """
+    width, n_sources = count_of(scratch), len(source_bias)
+    tile, partial, panel = scratch, scratch[TILE * width :], scratch[(TILE + len(sums)) * width :]
+    for at in range(begin, end, width):
+        rows = targets[at : min(at + width, end)]
+        _pack(panel, values, columns, starts, d, rows, slot_of, 1.0)
+        bias = load(target_bias, at)
+        for first in range(0, n_sources, TILE):
+            last = min(first + TILE, n_sources)
+            if len(ends) and term == DOT:
+                _sparse_sums(DOT, tile, panel, source, slots, ends, first, last)
+            elif len(ends):
+                _sparse_sums(ABSOLUTE, tile, panel, source, slots, ends, first, last)
+            elif term == DOT:
+                _dense_sums(DOT, tile, panel, d, source, first, last)
+            elif term == SQUARES:
+                _dense_sums(SQUARES, tile, panel, d, source, first, last)
+            else:
+                _dense_sums(ABSOLUTE, tile, panel, d, source, first, last)
+            for j in range(first, last):
+                k = load(tile, (j - first) * width) * gain + (bias + item(source_bias, j))
+                k = exp2(k) if shape == EXP else tanh2(k) if shape == TANH else _power(k, filled(tile, 1.0), degree)
+                if stride:
+                    store(block, j * stride + at, k)
+                elif len(weight_ends) == 0:
+                    store(partial, 0, load(partial, 0) + k * item(weights, j))
+                else:
+                    for entry in range(item(weight_ends, j), item(weight_ends, j + 1)):
+                        place = item(outputs, entry) * width
+                        store(partial, place, load(partial, place) + k * item(weights, entry))
+            if last % RUN == 0 or last == n_sources:
+                for output in range(len(sums)):
+                    total = sums[output, at : at + width]
+                    for lane in range(len(total)):
+                        total[lane] += item(partial, output * width + lane)
+                    store(partial, output * width, filled(partial, 0.0))
+        if len(starts):
+            _pack(panel, values, columns, starts, d, rows, slot_of, 0.0)

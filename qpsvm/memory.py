@@ -1,0 +1,58 @@
+"""The memory budget: what this process can still allocate, under the machine's, container's and its own limits."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from qpsvm.errors import InputError, TooLargeError
+
+SHARE = 0.8
+"""The part of the free memory that one job may plan to use. The rest is for what the estimates leave out."""
+ALWAYS_FITS = 16 << 20
+"""Requests below this are not worth the system calls."""
+
+
+def budget() -> int:
+    """The bytes that one job may use. QPSVM_MEMORY_GIB lowers it."""
+    import psutil
+
+    free = [psutil.virtual_memory().available, *container_room()]
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                free.append(limit - taken)
+    room = max(SHARE * min(free), 0)
+    stated = os.environ.get("QPSVM_MEMORY_GIB") or "inf"
+    try:
+        return int(min(room, float(stated) * 2**30))
+    except ValueError:
+        raise InputError(f"QPSVM_MEMORY_GIB must be a number of GiB, not {stated!r}.") from None
+
+
+def container_room(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[int]:
+    """The room under each cgroup limit (version 2 or 1) on this process. File cache that can be dropped is room."""
+    rooms = []
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controller, name = line.split(":", 2)
+        if controller not in ("", "memory"):
+            continue
+        files = ("memory.limit_in_bytes", "memory.usage_in_bytes") if controller else ("memory.max", "memory.current")
+        own = Path(name.lstrip("/"))
+        for folder in (root / controller / part for part in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # No such group in this namespace, or its limit is "max".
+                limit, used = (int((folder / file).read_text()) for file in files)
+                stat = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
+                rooms.append(limit - used + int(stat.get("total_inactive_file", stat.get("inactive_file", 0))))
+    return rooms
+
+
+def fits(n_bytes: float) -> bool:
+    return n_bytes <= ALWAYS_FITS or n_bytes <= budget()
+
+
+def require(n_bytes: float, what: str, advice: str) -> None:
+    """Raise TooLargeError unless `n_bytes` fit in the budget."""
+    if not fits(n_bytes):
+        raise TooLargeError(f"{what} ({n_bytes / 2**30:,.2f} GiB; {budget() / 2**30:,.2f} GiB available). {advice}")

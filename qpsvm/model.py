@@ -1,0 +1,257 @@
+"""A trained SVM."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm import storage
+from qpsvm.arrays import EPS, Array, Index, Matrix, as_matrix, as_vector, dot
+from qpsvm.display import html_table, text_table
+from qpsvm.errors import InputError, NotSeparableError
+from qpsvm.expansion import Expansion
+from qpsvm.formulations import FORMULATIONS, Settings
+from qpsvm.kernels import Kernel
+from qpsvm.labels import as_labels, row_weights
+from qpsvm.points import Points
+from qpsvm.preparation import Preparation
+from qpsvm.solution import Solution, Status
+from qpsvm.task import Task, names_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """f(x) = sum_i alpha_i y_i K(x_i, x) + b. With more than two classes there is one such f per pair of them."""
+
+    formulation: str
+    settings: Settings
+    expansion: Expansion
+    solutions: tuple[Solution, ...]
+    """One per pair of classes, in the order (0, 1), (0, 2), ..., (1, 2), ...; for other models, one."""
+    classes: NDArray[Any] | None
+    support_classes: Index | None
+    """Each support vector's place in `classes`."""
+    n_rows: int
+    n_features: int
+    feature_names: tuple[str, ...] | None = None
+    preparation: Preparation | None = None
+    """The scaling and encoding that rows go through first, for a model trained from a file."""
+
+    @classmethod
+    def from_solutions(cls, task: Task, solutions: Sequence[Solution]) -> Model:
+        """The model of one solution for each of the task's QPs, whatever their status."""
+        rows, values, biases = zip(*(_read(task, pair, each) for pair, each in enumerate(solutions)), strict=True)
+        support, coefficients = rows[0], values[0]
+        if len(solutions) > 1:
+            from scipy.sparse import csr_array
+
+            support, places = np.unique(np.concatenate(rows), return_inverse=True)
+            pairs = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
+            coefficients = csr_array((np.concatenate(values), (places, pairs)), shape=(len(support), len(rows)))
+        vectors = np.empty((len(support), 0)) if task.kernel.name == "precomputed" else task.points.X[support]
+        compiled = any(solution.backend.startswith("smo") for solution in solutions)
+        expansion = Expansion(task.kernel, support, vectors, task.shift, coefficients, np.array(biases), compiled)
+        support_classes = None if task.classes is None else task.y[support]
+        return cls(
+            task.formulation, task.settings, expansion, tuple(solutions), task.classes, support_classes,
+            task.n_rows, task.n_features, task.feature_names,
+        )  # fmt: skip
+
+    @property
+    def kind(self) -> str:
+        """ "classification", "regression" or "outliers"."""
+        return FORMULATIONS[self.formulation].kind
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.expansion.kernel
+
+    @property
+    def solution(self) -> Solution:
+        if len(self.solutions) > 1:
+            raise AttributeError(f"This model has {len(self.solutions)} QPs, one per pair of classes: see `solutions`.")
+        return self.solutions[0]
+
+    @property
+    def status(self) -> Status:
+        """The worst of the solutions' statuses."""
+        return max((solution.status for solution in self.solutions), key=list(Status).index)
+
+    @property
+    def objective(self) -> float:
+        """The dual objective, summed over the pairs of classes."""
+        return sum(solution.certificate.objective for solution in self.solutions)
+
+    @property
+    def alpha(self) -> Array:
+        """One per QP variable, in row order. For nu-SVC it is the QP's alpha divided by rho, as f needs."""
+        return self.solution.alpha / _rho(self.formulation, self.solution)
+
+    @property
+    def b(self) -> Any:
+        """The intercept: a float, or an array with one per pair of classes."""
+        f = self.expansion
+        b = f.bias - f.shift @ f.w if f.shift is not None and f.kernel.name == "linear" else f.bias
+        return float(b[0]) if len(b) == 1 else b.copy()
+
+    @property
+    def w(self) -> Array:
+        """The weight of each feature, for a linear kernel. With more than two classes, pairs x features."""
+        if self.kernel.name != "linear":
+            raise AttributeError(f"w exists only for the linear kernel, and this model's is {self.kernel.name}.")
+        return self.expansion.w.T.copy()
+
+    @property
+    def support(self) -> Index:
+        """The training rows that are support vectors, in order."""
+        return self.expansion.support.copy()
+
+    @property
+    def support_vectors(self) -> Matrix:
+        f = self.expansion
+        return f.vectors.copy() if f.shift is None else Points(f.vectors).shifted(-f.shift).X
+
+    def decision_function(self, X: Any, shape: str = "ovr") -> Array:
+        """f(x) for each row; positive for `classes[1]`, or for an inlier.
+
+        With more than two classes there is a column per class: its votes, with the decision values as a fraction
+        that breaks ties. `shape="ovo"` gives a column per pair, positive for the pair's second class.
+        """
+        if shape not in ("ovr", "ovo"):
+            raise InputError(f'shape must be "ovr" or "ovo", not {shape!r}.')
+        values = self.expansion(self._features(X))
+        if values.ndim == 1 or shape == "ovo":
+            return values
+        confidence = self._tally(values, -values)
+        return self._votes(values) + confidence / (3 * (np.abs(confidence) + 1))
+
+    def predict(self, X: Any, break_ties: bool = False) -> NDArray[Any]:
+        """A label, a target, or +1 for an inlier and -1 for an outlier.
+
+        A tie of votes goes to the first class, as in LIBSVM, or with `break_ties` to the most confident.
+        """
+        values = self.decision_function(X, "ovr" if break_ties else "ovo")
+        if self.classes is None:
+            return values if self.kind == "regression" else np.where(values >= 0, 1, -1)
+        if values.ndim == 1:
+            return self.classes[(values > 0).astype(np.intp)]
+        return self.classes[(values if break_ties else self._votes(values)).argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy or, for regression, R squared."""
+        predicted = self.predict(X)
+        weights = row_weights(sample_weight, len(predicted))
+        if self.kind != "regression":
+            return float(np.average(predicted == as_labels(y, len(predicted)), weights=weights))
+        y = as_vector(y, "y", len(predicted))
+        error, variance = dot(weights, (y - predicted) ** 2), dot(weights, (y - np.average(y, weights=weights)) ** 2)
+        return 1 - error / variance if variance else float(error == 0)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically and without pickle, that `qpsvm.load` reads."""
+        storage.write(path, vars(self))
+
+    def _features(self, X: Any) -> Matrix:
+        if self.preparation is not None:
+            X = self.preparation.transform(X)
+        elif self.feature_names and (names := names_of(X)) and names != self.feature_names:
+            if missing := [name for name in self.feature_names if name not in names]:
+                raise InputError(f"X lacks the columns {missing}, on which the model was trained.")
+            X = X[list(self.feature_names)]
+        X = as_matrix(X)
+        if X.shape[1] != self.n_features:
+            need = "one for each training row" if self.kernel.name == "precomputed" else "as in training"
+            raise InputError(f"X has {X.shape[1]} features, but the model expects {self.n_features}, {need}.")
+        return X
+
+    def _votes(self, values: Array) -> Array:
+        return self._tally(wins := values > 0, ~wins)
+
+    def _tally(self, second: NDArray[Any], first: NDArray[Any]) -> Array:
+        """Per class, the sum over its pairs of what the pair gives to its first or its second class."""
+        k = len(self.classes)  # type: ignore[arg-type]
+        tally, at = np.zeros((k, len(first))), 0
+        for low in range(k - 1):
+            pairs = slice(at, at := at + k - 1 - low)
+            tally[low] += first.T[pairs].sum(axis=0)
+            tally[low + 1 :] += second.T[pairs]
+        return tally.T
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The places in `classes` of each solution's negative and positive class."""
+        return [] if self.classes is None else list(combinations(range(len(self.classes)), 2))
+
+    def summary(self) -> list[tuple[str, str]]:
+        kernel, certificates = self.kernel, [solution.certificate for solution in self.solutions]
+        shape = {"poly": "gamma degree coef0", "sigmoid": "gamma coef0"}.get(kernel.name, "gamma" * kernel.radial)
+        used = {"c_svc": "C", "epsilon_svr": "C epsilon", "nu_svr": "C nu"}.get(self.formulation, "nu")
+        rescued = " (rescued by refinement)" * any(s.rescued and s.certified for s in self.solutions)
+        rows = [
+            (
+                "model",
+                self.formulation + "".join(f", {name}={getattr(self.settings, name):g}" for name in used.split()),
+            ),
+            ("kernel", kernel.name + "".join(f", {name}={getattr(kernel, name):g}" for name in shape.split())),
+            ("data", f"{self.n_rows:,} rows x {self.n_features:,} features"),
+        ]
+        if self.classes is not None:
+            rows.append(("classes", ", ".join(map(str, self.classes[:10])) + ", ..." * (len(self.classes) > 10)))
+        return [
+            *rows,
+            ("status", f"{self.status}{rescued}, by {', '.join(sorted({s.backend for s in self.solutions}))}"),
+            ("KKT violation", f"{max(c.violation for c in certificates):.1e}"),
+            ("objective", f"{self.objective:.10g}"),
+            ("support vectors", f"{len(self.expansion.support):,}"),
+            ("b", f"{self.b:.7g}" if len(certificates) == 1 else f"one for each of {len(certificates)} pairs"),
+        ]
+
+    def __repr__(self) -> str:
+        return text_table("Model", (), self.summary())
+
+    def _repr_html_(self) -> str:
+        return html_table("Model", (), self.summary())
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a file that `Model.save` wrote."""
+    return Model(**storage.read(path))
+
+
+def _rho(formulation: str, solution: Solution) -> float:
+    """The margin by which nu-SVC's solution is divided, so that its support vectors lie at +1 and -1."""
+    certificate = solution.certificate
+    if formulation != "nu_svc" or not certificate.multipliers:
+        return 1.0
+    rho = (certificate.multipliers[1] - certificate.multipliers[0]) / 2
+    if rho > max(100 * certificate.violation, 1000 * certificate.floor) * certificate.margin:
+        return rho
+    if not solution.certified or solution.raw is certificate and certificate.violation > 1e-3:
+        return abs(rho) or 1.0
+    raise NotSeparableError(
+        f"nu-SVC has no margin (rho = {rho:.1e}): at this nu the classes' reduced hulls overlap, so the optimum is "
+        'w = 0. Raise nu, choose a more flexible kernel, or use formulation="c_svc".',
+        solution,
+    )
+
+
+def _read(task: Task, pair: int, solution: Solution) -> tuple[Index, Array, float]:
+    """The support rows, their coefficients and the bias of one solution."""
+    rows, alpha, certificate = task.rows(pair), solution.alpha, solution.certificate
+    bias = sum(certificate.multipliers) / (len(certificate.multipliers) or 1) + task.offset
+    if task.kind == "classification":
+        alpha = np.where(task.y[rows] == task.pairs[pair][1], alpha, -alpha)
+    elif task.kind == "regression":
+        alpha = alpha[: task.n_rows] - alpha[task.n_rows :]
+    elif solution.certified:
+        # A point on the boundary is an inlier, so the boundary moves out by all that is uncertain about it.
+        doubt = min(certificate.violation, 1e-3) + 8 * certificate.floor
+        bias += doubt * certificate.margin + 64 * EPS * abs(bias)
+    rho, support = _rho(task.formulation, solution), alpha.nonzero()[0]
+    return rows[support], alpha[support] / rho, bias / rho

@@ -1,0 +1,92 @@
+"""Crossover: from a nearly optimal point to exact bounds and the rounding floor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qpsvm import memory
+from qpsvm.arrays import Array, Index
+from qpsvm.certificate import Certificate, Judge, is_ray, rooms
+from qpsvm.feasibility import SMALLEST, is_feasible, project
+from qpsvm.problem import QP
+
+ROUNDS = 12
+"""Fresh gradients. Two or three suffice unless the first working set missed some violators."""
+SPARE = 512
+"""Variables at a bound that a round may let go."""
+MOST_FREE = 8192
+"""A larger free block takes seconds to factor, each time."""
+WORK = 2e10
+"""Multiply-adds, some ten seconds' worth, after which the point was not nearly optimal and refinement gives up."""
+
+
+def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> Array:
+    """The best point that a bounded number of active-set steps reach from alpha. It is always feasible."""
+    from qpsvm.active_set import minimise
+
+    qp = judge.qp
+    certificate = judge.examine(alpha)
+    if not is_feasible(qp, alpha):
+        alpha = project(qp, alpha)
+        certificate = judge.examine(alpha)
+    best, lowest = alpha, _distance(certificate)
+    if not certificate.meets(tol) and certificate.multipliers:
+        alpha = _guess_bounds(qp, alpha, judge.gradient, certificate)
+    work, stuck = WORK, 0
+    for _ in range(ROUNDS):
+        certificate = judge.examine(alpha)
+        stuck += 1
+        if _distance(certificate) <= lowest:
+            best, lowest, stuck = alpha, _distance(certificate), 0
+        target = max(min(tol, 1e-6) * 1e-6, certificate.floor / 2)
+        if lowest <= target or stuck > 3 or work <= 0 or not certificate.multipliers:
+            break
+        if is_ray(qp, alpha, judge.gradient):
+            return alpha
+        chosen = _working_set(qp, alpha, judge.gradient, certificate)
+        if len(chosen) > MOST_FREE + SPARE or not memory.fits(40 * len(chosen) ** 2):
+            break
+        sign, upper, rows = qp.sign[chosen], qp.upper[chosen], qp.index[chosen]
+        x, g = sign * alpha[chosen], sign * judge.gradient[chosen]
+        low, high = np.minimum(sign * upper, 0.0), np.maximum(sign * upper, 0.0)
+        cost = 1e6 + 4 * len(chosen) * np.count_nonzero((low < x) & (x < high))
+        steps = min(8 * len(chosen) + 32, int(work / cost) + 4)
+        K = qp.gram.block(rows, rows)
+        work -= cost * minimise(K, x, g, low, high, qp.group[chosen], target * certificate.margin, steps, deadline)
+        if (np.abs(x) == alpha[chosen]).all():
+            break
+        alpha = alpha.copy()
+        alpha[chosen] = np.abs(x)
+        alpha = project(qp, alpha, (alpha > 0) & (alpha < qp.upper))
+    return alpha if _distance(judge.examine(alpha)) < lowest else best
+
+
+def _distance(certificate: Certificate) -> float:
+    return certificate.violation
+
+
+def _reduced(qp: QP, gradient: Array, certificate: Certificate) -> Array:
+    """The gradient of the Lagrangian, in margins: positive where alpha wants to fall."""
+    return (gradient + qp.sign * np.array(certificate.multipliers)[qp.group]) / certificate.margin
+
+
+def _guess_bounds(qp: QP, alpha: Array, gradient: Array, certificate: Certificate) -> Array:
+    """Put a variable on the bound that it is pushed to, where its distance is small against that push."""
+    push = _reduced(qp, gradient, certificate)
+    size = np.minimum(qp.upper, max(float(alpha.max()), SMALLEST * qp.unit))
+    reach = size * np.clip(np.abs(push), 1e-14, 0.1)
+    at_zero, at_upper = (alpha <= reach) & (push > -1e-14), (qp.upper - alpha <= reach) & (push < 1e-14)
+    return project(qp, np.where(at_zero, 0.0, np.where(at_upper, qp.upper, alpha)), ~(at_zero | at_upper))
+
+
+def _working_set(qp: QP, alpha: Array, gradient: Array, certificate: Certificate) -> Index:
+    """The free variables, and those at a bound that are nearest to leaving it, in each direction."""
+    rise, fall = rooms(qp, alpha)
+    chosen = (rise > 0) & (fall > 0)
+    push = qp.sign * _reduced(qp, gradient, certificate)
+    for room, other, urge in ((rise, fall, -push), (fall, rise, push)):
+        bound = ((room > 0) & (other == 0)).nonzero()[0]
+        chosen[
+            bound if len(bound) <= SPARE // 2 else bound[np.argpartition(-urge[bound], SPARE // 2)[: SPARE // 2]]
+        ] = 1
+    return chosen.nonzero()[0]

@@ -1,0 +1,99 @@
+"""Running pieces of work on a few threads, within the user's limits.
+
+These are Python threads around compiled loops that release the GIL. Numba's own threading layers are not used,
+because one is unsafe after fork and another under concurrent callers.
+"""
+
+import math
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+class _Current(threading.local):
+    failures: list[BaseException] | None = None
+    """Shared by the threads of the job that this thread is working on, if any."""
+
+
+_current = _Current()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="qpsvm")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@cache
+def _blas() -> list[Any]:
+    import numpy  # noqa: F401 (loads the BLAS that is asked below)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@cache
+def _container_cores() -> int:
+    with suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return math.ceil(int(quota) / int(period))
+    return os.cpu_count() or 1
+
+
+def count() -> int:
+    """The threads that a job may use: as many as BLAS may, so threadpoolctl and joblib govern qpsvm too."""
+    if _current.failures is not None:
+        return 1
+    limits = [_container_cores()]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    if _blas():
+        limits.append(max(library.num_threads or 1 for library in _blas()))
+    limits += [int(v) for name in ("OMP", "NUMBA") if (v := os.environ.get(f"{name}_NUM_THREADS", "")).isdigit()]
+    return max(1, min(limits))
+
+
+def checkpoint() -> None:
+    """Leave a long piece if another thread of the same job has failed or was interrupted."""
+    if _current.failures:
+        raise CancelledError
+
+
+def spread(work: Callable[[int], None], pieces: int, threads: int) -> None:
+    """Call work(0) to work(pieces - 1), on this thread and up to `threads - 1` others."""
+    if min(pieces, threads) <= 1:
+        for piece in range(pieces):
+            checkpoint()
+            work(piece)
+        return
+    queue = iter(range(pieces))
+    failures: list[BaseException] = []
+
+    def drain() -> None:
+        try:
+            _current.failures = failures
+            for piece in queue:
+                checkpoint()
+                work(piece)
+        except BaseException as error:
+            failures.append(error)
+        finally:
+            _current.failures = None
+
+    helpers = [_pool().submit(drain) for _ in range(min(pieces, threads) - 1)]
+    try:
+        drain()
+        wait([helper for helper in helpers if not helper.cancel()])
+    except BaseException as error:
+        failures.append(error)
+        raise
+    if failures:
+        raise next((error for error in failures if isinstance(error, KeyboardInterrupt)), failures[0])
