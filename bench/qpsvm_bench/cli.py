@@ -1,0 +1,137 @@
+"""The `qpsvm-bench` command. Each subcommand imports its own work, so that `--help` is quick."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from qpsvm.cli import guard
+
+import qpsvm
+import qpsvm_bench
+from qpsvm.atomic import replacing
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+RESULTS = click.Path(exists=True, path_type=Path)
+POSITIVE = click.FloatRange(0, min_open=True)
+
+
+def _output(*suffixes: str) -> dict[str, Any]:
+    """Arguments for an option that names a file to write. A bad name fails now, not after an hour of timing."""
+
+    def check(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+        if path and not path.parent.is_dir():
+            raise click.BadParameter(f"the folder {path.parent} does not exist.")
+        if path and suffixes and path.suffix.lower() not in suffixes:
+            raise click.BadParameter(f"the name must end in one of {', '.join(suffixes)}.")
+        return path
+
+    return {"type": click.Path(dir_okay=False, writable=True, path_type=Path), "callback": check}
+
+
+def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def _say(text: str) -> None:
+    from qpsvm.display import plain
+
+    click.echo("\n".join(map(plain, text.splitlines())), err=True)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120})
+@click.version_option(qpsvm.__version__)
+def main() -> None:
+    """Studies of QP solvers on SVM problems, their reports, regression checks, and the speed suite."""
+
+
+@main.command()
+@click.argument("study")
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The results' folder.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask distributed scheduler.")
+@click.option("--quiet", is_flag=True, help="Show no progress.")
+@guard
+def run(study: str, out: Path, scheduler: str | None, quiet: bool) -> None:
+    """Run a study, or what is left of it.
+
+    STUDY is a TOML file, or one of the shipped studies: quick, hard.
+    """
+    from qpsvm.display import text_table
+    from qpsvm_bench import execution
+
+    rows = execution.run(study, out, scheduler=scheduler, progress=not quiet)
+    click.echo(text_table(f"{len(rows):,} runs in {out / 'results.jsonl'}", None, execution.tally(rows)))
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=RESULTS)
+@guard
+def report(folder: Path) -> None:
+    """Write DIR/report.html, with its figures (PDF, PNG) and tables (LaTeX, CSV, Markdown) beside it."""
+    click.echo(qpsvm_bench.report(folder))
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=RESULTS)
+@click.option("--baseline", required=True, type=RESULTS, help="A folder of earlier results, or its results.jsonl.")
+@click.option("--slowdown", type=click.FloatRange(1), metavar="FACTOR", help="Also fail a solve this much slower.")
+@guard
+def check(folder: Path, baseline: Path, slowdown: float | None) -> None:
+    """Compare the results in DIR with a baseline. Exits with 1 on a regression."""
+    verdict = qpsvm_bench.check(folder, baseline, slowdown=slowdown)
+    click.echo(verdict)
+    raise SystemExit(0 if verdict.ok else 1)
+
+
+@main.command()
+@click.option("--workloads", "file", type=FILE, help="A TOML file of workloads.  [default: generated data]")
+@click.option("--kinds", callback=_names, metavar="A,B", help="small, binary, multiclass, regression, linear, sparse.")
+@click.option("--only", callback=_names, metavar="A,B", help="The workloads to run, by name.")
+@click.option("--contestants", callback=_names, metavar="A,B", help="qpsvm, scikit-learn, intelex, intelex-float32.")
+@click.option("--threads", type=click.IntRange(1), help="For every contestant.  [default: all cores]")
+@click.option("--time-limit", type=POSITIVE, default=120.0, help="Seconds for one fit. A slower peer gives a bound.")
+@click.option("--budget", type=click.FloatRange(0), default=2.0, help="Repeat a fit for this many seconds.")
+@click.option("--predict/--no-predict", default=True, help="Time prediction too.")
+@click.option("--path", is_flag=True, help="Also time qpsvm.path over ten values of C, against separate fits.")
+@click.option("--startup", is_flag=True, help="Also time the import and the first fit, with and without compilation.")
+@click.option("--json", "json_file", **_output(), help="Write every measurement.")
+@click.option("--markdown", **_output(), help="Write the tables as Markdown.")
+@click.option("--plot", **_output(".png", ".svg", ".pdf"), help="Draw the fit ratios.")
+@guard
+def speed(
+    file: Path | None,
+    kinds: list[str],
+    only: list[str],
+    contestants: list[str],
+    threads: int | None,
+    startup: bool,
+    json_file: Path | None,
+    markdown: Path | None,
+    plot: Path | None,
+    **rules: Any,
+) -> None:
+    """Time qpsvm beside scikit-learn and scikit-learn-intelex.
+
+    "vs PEER" is the peer's time over qpsvm's; "best peer" is the faster of the two in float64.
+    Exits with 1 if a qpsvm fit fails, or fails the KKT check.
+    """
+    from qpsvm_bench import machine
+    from qpsvm_bench.speed import race, suite, workloads
+
+    chosen = workloads.select(workloads.read(file or workloads.GENERATED), kinds, only)
+    names = suite.present(contestants, _say)
+    if not names or (plot and (len(names) < 2 or race.OURS not in names)):
+        raise qpsvm.InputError("Too few contestants: a run needs one, and --plot needs qpsvm and a peer.")
+    summary = suite.run(chosen, names, race.Rules(threads or machine.describe()["cores"], **rules), startup, _say)
+    click.echo("\n\n".join([*(table.text() for table in summary.tables()), summary.setting()]))
+    for target, text in ((json_file, json.dumps(summary.to_json(), indent=1)), (markdown, summary.markdown())):
+        if target:
+            with replacing(target) as scratch:
+                scratch.write_text(text, encoding="utf-8")
+    if plot:
+        summary.plot(plot)
+    failures = [result for result in summary.results if "error" in result]
+    for result in failures:
+        _say(f"{result['contestant']} on {result['workload']} ({result['kind']}): {result['error']}")
+    if any(result["contestant"] == race.OURS for result in failures):
+        raise SystemExit(1)

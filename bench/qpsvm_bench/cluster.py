@@ -1,0 +1,85 @@
+"""Running a study on Dask distributed. Each Dask thread keeps a `Runner`, so the limits are the local ones."""
+
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+from uuid import uuid4
+
+import qpsvm
+from qpsvm_bench.results import Row
+from qpsvm_bench.runner import Runner, blank_row, survey
+from qpsvm_bench.study import Run, Study
+
+CONNECT_SECONDS = 10
+WORKER_SECONDS = 60
+"""How long to wait for a cluster's first worker."""
+
+_runners: dict[tuple[str, int], Runner] = {}
+
+
+class Cluster:
+    def __init__(self, client: Any, study: Study) -> None:
+        self._client, self._study, self._session = client, study, uuid4().hex
+
+    def survey(self, names: list[str]) -> list[dict[str, str | None]]:
+        arguments = self._study.solvers, self._study.path, names
+        futures = [
+            self._client.submit(survey, *arguments, workers=[worker], allow_other_workers=True, pure=False)
+            for worker in self._client.nthreads()
+        ]
+        return [future.result() for future in futures]
+
+    def rows(self, runs: list[Run]) -> Generator[Row, None, None]:
+        from distributed import KilledWorker, as_completed
+
+        # Data goes as a task and is not scattered: the scheduler can then replace what a dead worker held.
+        problems = {run.problem.name: run.problem for run in runs}
+        sent = {name: self._client.submit(_same, problem, pure=False) for name, problem in problems.items()}
+        futures = {}
+        for order, run in enumerate(runs):
+            arguments = sent[run.problem.name], run.solver, run.tol, run.repeat, run.limits
+            futures[
+                self._client.submit(_row, self._session, self._study.path, *arguments, pure=False, priority=-order)
+            ] = run
+        try:
+            for future in as_completed(futures):
+                try:
+                    yield future.result()
+                except KilledWorker as error:
+                    yield blank_row(futures[future]) | {"status": "crashed", "message": str(error)}
+                future.release()
+        finally:
+            with suppress(OSError):
+                self._client.cancel(list(futures))
+                self._client.run(_close, self._session, on_error="ignore")
+
+
+@contextmanager
+def connected(scheduler: Any, study: Study) -> Iterator[Cluster]:
+    """`scheduler` is an address, or a client, which stays open."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise qpsvm.InputError("A scheduler needs Dask distributed. Install qpsvm's 'dask' extra.") from None
+    with ExitStack() as stack:
+        try:
+            if not isinstance(client := scheduler, Client):
+                client = stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except (OSError, ValueError) as error:
+            raise qpsvm.InputError(f"There is no Dask scheduler with a worker at {scheduler}: {error}") from None
+        yield Cluster(client, study)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _row(session: str, path: list[str], *run: Any) -> Row:
+    return _runners.setdefault((session, threading.get_ident()), Runner(path)).row(Run(*run))
+
+
+def _close(session: str) -> None:
+    for key in [key for key in list(_runners) if key[0] == session]:
+        _runners.pop(key).close()

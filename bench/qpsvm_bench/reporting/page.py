@@ -1,0 +1,60 @@
+"""Writing `report.html`, with each figure and table beside it."""
+
+import base64
+import io
+import os
+from collections import defaultdict
+from pathlib import Path
+
+import jinja2
+
+from qpsvm.atomic import replacing
+from qpsvm_bench import machine, results, style
+from qpsvm_bench.reporting import figures
+from qpsvm_bench.reporting.measures import Measures, tolerance
+
+FIGURES = (figures.profile, figures.accuracy, figures.size, figures.agreement)
+
+
+def report(folder: str | os.PathLike[str]) -> Path:
+    """Write the report of the study in `folder`, and return the page's path."""
+    rows = results.read(folder)
+    folder = Path(folder).parent if Path(folder).is_file() else Path(folder)
+    measures = Measures(rows)
+    tables = measures.tables()
+    for name, table in tables.items():
+        for suffix, text in (("tex", table.latex()), ("csv", table.csv()), ("md", table.markdown())):
+            _write(folder / f"{name}.{suffix}", text)
+    images = {}
+    with style.styled():
+        for draw in FIGURES:
+            figure = draw(measures)
+            for suffix in ("pdf", "png"):
+                with replacing(folder / f"{draw.__name__}.{suffix}") as scratch:
+                    figure.savefig(scratch)
+            figure.savefig(svg := io.BytesIO(), format="svg")
+            images[draw.__name__] = base64.b64encode(svg.getvalue()).decode(), figure.get_figwidth() / style.WIDTH
+
+    faults = defaultdict(list)
+    for row in rows:
+        if row["status"] in ("crashed", "failed"):
+            faults[row["backend"], row["status"], row["message"]].append(row)
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    page = environment.get_template("page.html").render(
+        title=folder.resolve().name,
+        measures=measures,
+        tols=[tolerance(tol) for tol in measures.tols],
+        settings={key: sorted({row[key] for row in rows}) for key in ("repeat", "time_limit", "threads")},
+        tables=tables,
+        images=images,
+        faults=faults,
+        machines=sorted({machine.sentence(row["machine"]) for row in rows if row["machine"]}),
+        versions=results.versions(rows),
+    )
+    _write(folder / "report.html", page)
+    return folder / "report.html"
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")

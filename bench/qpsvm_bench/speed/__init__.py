@@ -1,0 +1,1 @@
+"""qpsvm timed beside its peers."""

@@ -1,0 +1,46 @@
+"""A whole speed run."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+
+from qpsvm import InputError
+from qpsvm_bench.speed import startup
+from qpsvm_bench.speed.contestants import MODULES, installed
+from qpsvm_bench.speed.race import Rules, race
+from qpsvm_bench.speed.summary import Heat, Summary, time_of
+from qpsvm_bench.speed.workloads import Workload
+
+
+def present(names: list[str], say: Callable[[str], None]) -> list[str]:
+    """Those of `names`, or of all contestants, that are installed."""
+    for name in names:
+        if name not in MODULES:
+            raise InputError(f"{name!r} is not a contestant. Choose from: {', '.join(MODULES)}.")
+    wanted = [name for name in MODULES if name in (names or MODULES)]
+    for name in wanted:
+        if not installed(name):
+            say(f"Skipping {name}: scikit-learn-intelex is not installed. It comes with qpsvm's 'peers' extra.")
+    return [name for name in wanted if installed(name)]
+
+
+def run(workloads: list[Workload], names: list[str], rules: Rules, starts: bool, say: Callable[[str], None]) -> Summary:
+    """Time every contestant on every workload. Ctrl-C ends the run with the workloads that are complete."""
+    heats: list[Heat] = []
+    times: dict[str, float] = {}
+    try:
+        for number, workload in enumerate(workloads, 1):
+            X, y = workload.load()
+            heat: Heat = {}
+            for name in names:
+                heat[name] = race(name, workload, X, y, rules)
+                outcome = heat[name].get("error") or f"{time_of(heat, name, 'fit')} s"
+                say(f"[{number}/{len(workloads)}] {workload.kind} {workload.name}, {name}: {outcome}")
+            heats.append(heat)
+        if starts:
+            times = startup.measure(rules.threads)
+    except KeyboardInterrupt:
+        if not heats:
+            raise
+        say(f"Interrupted after {len(heats)} of {len(workloads)} workloads.")
+    packages = ["qpsvm", "numpy", "scipy", "numba", "scikit-learn"] + ["scikit-learn-intelex"] * installed("intelex")
+    return Summary(heats, rules.threads, {package: version(package) for package in packages}, times)

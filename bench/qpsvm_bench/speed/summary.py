@@ -1,0 +1,160 @@
+"""The results of a speed run as tables and a chart."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from qpsvm.atomic import replacing
+from qpsvm_bench import machine
+from qpsvm_bench.speed.contestants import BATCH_ROWS, OURS
+from qpsvm_bench.tables import Column, Table, digits
+
+BEST = "best peer"
+FLOAT64_PEERS = ("scikit-learn", "intelex")
+MEASURES = {
+    "fit": ("Fit", "s", 1),
+    "batch": (f"Prediction of {BATCH_ROWS:,} rows", "ms", 1e3),
+    "single": ("Prediction of one row", "ms", 1e3),
+}
+MEAN = "geometric mean"
+
+Heat = dict[str, dict[str, Any]]
+"""One workload's results, by contestant."""
+
+
+@dataclass(frozen=True, order=True)
+class Value:
+    number: float
+    bound: bool = False
+    """The true value is larger."""
+
+    def __str__(self) -> str:
+        return f"{'> ' * self.bound}{digits(self.number)}"
+
+
+def time_of(heat: Heat, contestant: str, measure: str, unit: float = 1) -> Value | None:
+    if contestant == BEST:
+        return min(filter(None, (time_of(heat, peer, measure) for peer in FLOAT64_PEERS)), default=None)
+    result = heat.get(contestant, {})
+    if measure not in result or "error" in result:
+        return None
+    return Value(result[measure] * unit, result.get("exceeded") == measure)
+
+
+def lead(heats: list[Heat], peer: str, measure: str) -> Value | None:
+    """The geometric mean of the peer's time over ours. None if any is missing: a mean of the rest would mislead."""
+    ratios = []
+    for heat in heats:
+        ours, theirs = time_of(heat, OURS, measure), time_of(heat, peer, measure)
+        if not (ours and theirs):
+            return None
+        ratios.append(Value(theirs.number / ours.number, theirs.bound))
+    return Value(geometric_mean(ratio.number for ratio in ratios), any(ratio.bound for ratio in ratios))
+
+
+class Summary:
+    def __init__(self, heats: list[Heat], threads: int, versions: dict[str, str], startup: dict[str, float]) -> None:
+        self.heats, self.threads, self.versions, self.startup = heats, threads, versions, startup
+        self.names = list(heats[0]) if heats else []
+        self.peers = [name for name in self.names if name != OURS] if OURS in self.names else []
+        self.rivals = self.peers + [BEST] * set(FLOAT64_PEERS).issubset(self.peers)
+        kinds = list(dict.fromkeys(_label(heat)[0] for heat in heats))
+        ordered = sorted(heats, key=lambda heat: kinds.index(_label(heat)[0]))
+        self.kinds = {kind: list(group) for kind, group in groupby(ordered, lambda heat: _label(heat)[0])}
+        self.results = [result for heat in heats for result in heat.values()]
+
+    def to_json(self) -> dict[str, Any]:
+        means = [
+            {"kind": kind, "measure": measure, "peer": peer, "ratio": value.number, "lower_bound": value.bound}
+            for kind, heats in self.kinds.items()
+            for measure in MEASURES
+            for peer in self.rivals
+            if (value := lead(heats, peer, measure))
+        ]
+        setting = {"format": 1, "machine": machine.describe(), "threads": self.threads, "versions": self.versions}
+        return setting | {"results": self.results, "geometric_means": means, "startup": self.startup}
+
+    def setting(self) -> str:
+        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        return f"{machine.sentence(machine.describe())}. Threads: {self.threads}. {versions}."
+
+    def tables(self) -> list[Table]:
+        labels = [Column("kind"), Column("workload")]
+        tables = [self._times(measure, labels) for measure in MEASURES if any(measure in r for r in self.results)]
+        checks = [Column("rows", "{:,}".format), Column("support vectors", "{:,}".format)]
+        checks += [
+            Column("KKT violation", "{:.1e}".format),
+            *(Column(f"{n}, MiB", "{:,.0f}".format) for n in self.names),
+        ]
+        rows = [
+            [*_label(heat), *map(heat.get(OURS, {}).get, ("rows", "n_support", "kkt"))]
+            + [result.get("peak_mib") for result in heat.values()]
+            for heat in self.heats
+        ]
+        tables.append(Table("qpsvm's models, checked in NumPy; peak memory of each process", labels + checks, rows))
+        paths = [
+            [r["kind"], r["workload"], r["path"], r["separate_fits"], r["separate_fits"] / r["path"]]
+            for r in self.results
+            if "path" in r and "error" not in r
+        ]
+        columns = [Column("path, s", digits), Column("separate fits, s", digits), Column("ratio", _ratio)]
+        if len(paths) > 1:
+            paths.append(["all", MEAN, None, None, geometric_mean(row[-1] for row in paths)])
+        tables.append(Table("Ten values of C", labels + columns, paths))
+        tables.append(Table("Start-up", [Column("job"), Column("s", digits)], list(self.startup.items())))
+        return [table for table in tables if table.rows]
+
+    def _times(self, measure: str, labels: list[Column]) -> Table:
+        title, unit, factor = MEASURES[measure]
+        columns = [Column(name, "{}".format) for name in self.names] + [Column(f"vs {p}", _ratio) for p in self.rivals]
+        rows: list[list[Any]] = []
+        for kind, heats in self.kinds.items():
+            for heat in heats:
+                times = [time_of(heat, name, measure, factor) for name in self.names]
+                rows.append([*_label(heat), *times, *(lead([heat], peer, measure) for peer in self.rivals)])
+            if self.rivals and len(heats) > 1:
+                rows.append([kind, MEAN, *[None] * len(self.names), *(lead(heats, p, measure) for p in self.rivals)])
+        return Table(f"{title}, in {unit}", labels + columns, rows)
+
+    def markdown(self) -> str:
+        return "".join(f"### {table.title}\n\n{table.markdown()}\n" for table in self.tables()) + self.setting() + "\n"
+
+    def plot(self, path: Path) -> None:
+        """Each peer's fit time over ours, by workload."""
+        from matplotlib.figure import Figure
+
+        from qpsvm_bench import style
+
+        heats = [heat for group in self.kinds.values() for heat in group]
+        with style.styled():
+            figure = Figure(figsize=(style.WIDTH, 1.1 + 0.2 * len(heats)))
+            axes = figure.subplots()
+            for index, peer in enumerate(self.peers):
+                look: dict[str, Any] = style.series(index) | {"linestyle": "", "markersize": 5}
+                points = [(value, row) for row, heat in enumerate(heats) if (value := lead([heat], peer, "fit"))]
+                axes.plot([v.number for v, _ in points], [row for _, row in points], label=peer, alpha=0.85, **look)
+                for value, row in points:
+                    if value.bound:
+                        axes.annotate(" \N{RIGHTWARDS ARROW}", (value.number, row), color=look["color"], va="center")
+            for row in range(1, len(heats)):
+                if _label(heats[row])[0] != _label(heats[row - 1])[0]:
+                    axes.axhline(row - 0.5, color="0.6", linewidth=0.6)
+            axes.axvline(1, color="black", linewidth=0.9)
+            axes.set(xscale="log", xlabel="peer's fit time / qpsvm's (right of 1: qpsvm is faster)")
+            axes.set_yticks(range(len(heats)), ["{1} ({0})".format(*_label(heat)) for heat in heats])
+            axes.set_ylim(len(heats) - 0.5, -0.5)
+            style.plain_ticks(axes.xaxis)
+            figure.legend(loc="outside upper center", ncols=3)
+            with replacing(path) as scratch:
+                figure.savefig(scratch)
+
+
+def _label(heat: Heat) -> tuple[str, str]:
+    result = next(iter(heat.values()))
+    return result["kind"], result["workload"]
+
+
+def _ratio(value: Value | float) -> str:
+    return f"{value if isinstance(value, Value) else digits(value)}x"
