@@ -26,7 +26,7 @@ def present(names: list[str], say: Callable[[str], None]) -> list[str]:
 def run(workloads: list[Workload], names: list[str], rules: Rules, starts: bool, say: Callable[[str], None]) -> Summary:
     """Time every contestant on every workload. Ctrl-C ends the run with the workloads that are complete."""
     heats: list[Heat] = []
-    times: dict[str, float] = {}
+    times = startup.measure(rules.threads) if starts else {}
     try:
         for number, workload in enumerate(workloads, 1):
             X, y = workload.load()
@@ -36,8 +36,6 @@ def run(workloads: list[Workload], names: list[str], rules: Rules, starts: bool,
                 outcome = heat[name].get("error") or f"{time_of(heat, name, 'fit')} s"
                 say(f"[{number}/{len(workloads)}] {workload.kind} {workload.name}, {name}: {outcome}")
             heats.append(heat)
-        if starts:
-            times = startup.measure(rules.threads)
     except KeyboardInterrupt:
         if not heats:
             raise
