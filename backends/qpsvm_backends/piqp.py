@@ -1,0 +1,51 @@
+"""PIQP, a proximal interior-point method: its dense solver on Q, or its sparse one on a linear kernel's factor."""
+
+from dataclasses import dataclass
+from time import perf_counter
+from typing import ClassVar
+
+import numpy as np
+import piqp
+
+from qpsvm.problem import QP
+from qpsvm.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends.forms import least_objective, lifted
+
+CLAIMS = {
+    piqp.PIQP_SOLVED: Claim.SOLVED,
+    piqp.PIQP_MAX_ITER_REACHED: Claim.ITERATION_LIMIT,
+    piqp.PIQP_DUAL_INFEASIBLE: Claim.UNBOUNDED,
+}
+
+
+@dataclass(frozen=True)
+class Piqp:
+    """The options are PIQP's. None means a value that follows from the request's tol."""
+
+    eps_abs: float | None = None
+    eps_rel: float | None = None
+    eps_duality_gap_abs: float | None = None
+    eps_duality_gap_rel: float | None = None
+
+    name: ClassVar[str] = "piqp"
+    packages: ClassVar[tuple[str, ...]] = ("piqp",)
+    capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=4, factored=True, max_size=5000, max_iter=True)
+
+    def solve(self, qp: QP, request: Request) -> Answer:
+        began = perf_counter()
+        if qp.rank is None:
+            # Q is symmetric, and its transpose is in the column order that PIQP takes without a copy.
+            solver, data = piqp.DenseSolver(), (qp.Q().T, qp.p, qp.equalities(), qp.total, np.zeros(qp.n), qp.upper)
+        else:
+            solver, data = piqp.SparseSolver(), lifted(qp)
+        settings, tol = solver.settings, request.tol / 10
+        settings.eps_abs = self.eps_abs or tol / 100
+        settings.eps_rel = self.eps_rel or tol / 100
+        settings.eps_duality_gap_abs = self.eps_duality_gap_abs or tol * least_objective(qp)
+        settings.eps_duality_gap_rel = self.eps_duality_gap_rel or tol
+        settings.max_iter = request.max_iter or settings.max_iter
+        setup = perf_counter() - began
+        solver.setup(*data[:4], x_l=data[4], x_u=data[5])
+        status = solver.solve()
+        result = solver.result
+        return Answer(result.x[: qp.n].copy(), CLAIMS.get(status, Claim.FAILED), result.info.iter, status.name, setup)
