@@ -170,6 +170,8 @@ def _assess(qp: QP, alpha: Array, gradient: Array, error: float) -> Certificate:
     objective = (dot(alpha, gradient) + linear) / 2
     score = -qp.sign * gradient
     high, low = extremes(qp, score, rise > 0, fall > 0)
+    if qp.total.all():
+        rise, fall = np.minimum(rise, most := qp.ceiling[qp.group]), np.minimum(fall, most)
     multipliers, gap = _best_multipliers(qp, score, rise, fall, high, low, mass)
     margin = margin_at(qp, multipliers, weight)
     violation = max(float((high - low).max()), 0.0)
@@ -182,7 +184,9 @@ def _assess(qp: QP, alpha: Array, gradient: Array, error: float) -> Certificate:
 
     if gap > 1e-4 * abs(objective) or (gap > 1e-7 * abs(objective) and qp.upper.max() > 100 * mass / qp.n):
         # A large bound multiplies every small violation. A slightly longer w has none, and is a primal point too.
-        short = (violation + noise) / margin
+        roomy = qp.upper > 2 * alpha
+        top, bottom = extremes(qp, score, roomy & (qp.sign > 0), roomy & (qp.sign < 0))
+        short = (max(float((top - bottom).max()), 0.0) + noise) / margin
         if short < 2:
             stretch = 1 / (1 - short / 2) * (1 + 1e-3 * short)
             longer = -qp.sign * (stretch * (gradient - qp.p) + qp.p)

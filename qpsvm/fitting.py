@@ -34,6 +34,7 @@ def fit(
     refine: bool = True,
     precondition: bool = True,
     progress: bool = False,
+    warning: type[Warning] = UnfinishedWarning,
     **options: Any,
 ) -> Model:
     """Train an SVM, and return it only if its optimality is certified.
@@ -41,13 +42,13 @@ def fit(
     The options are formulation, kernel, C, gamma, degree, coef0, nu, epsilon, sample_weight and class_weight, with
     scikit-learn's meanings and defaults. `start` is a model of the same rows, a solution or an alpha.
     `max_iter` holds for each pair of classes, and `time_limit` for the whole fit. If one of them ends the solve,
-    the unfinished model comes with an `UnfinishedWarning`.
+    the unfinished model comes with a `warning`.
 
     Raises NotSeparableError, NonConvexError or NotCertifiedError where there is no certified model.
     """
     solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
     task = Task(X, y, **options)
-    return _train(task, solver, request, _starts(task, start), progress, refine=refine, precondition=precondition)
+    return train(task, solver, request, _starts(task, start), progress, warning, refine=refine, precondition=precondition)
 
 
 def path(
@@ -76,7 +77,7 @@ def path(
     models: dict[int, Model] = {}
     last = None
     for at, each in sorted(enumerate(map(task.with_C, values)), key=lambda item: item[1].settings.C):
-        models[at] = last = _train(each, solver, request, _starts(each, last), progress, refine=refine)
+        models[at] = last = train(each, solver, request, _starts(each, last), progress, refine=refine)
     return [models[at] for at in range(len(values))]
 
 
@@ -99,7 +100,8 @@ def _starts(task: Task, start: Any) -> list[Any]:
     return alphas
 
 
-def _train(task: Task, backend: Backend, request: Request, starts: list[Any], progress: bool, **how: bool) -> Model:
+def train(task: Task, backend: Backend, request: Request, starts: list[Any], progress: bool, warning: type[Warning] = UnfinishedWarning, **how: bool) -> Model:
+    """Solve each of the task's QPs from its entry of `starts`. This is `fit`, once the input has been checked."""
     deadline = perf_counter() + (request.time_limit or np.inf)
     solutions: dict[int, Solution] = {}
     with reporter(progress) as report:
@@ -122,7 +124,7 @@ def _train(task: Task, backend: Backend, request: Request, starts: list[Any], pr
         warnings.warn(
             f"{limit}={getattr(request, limit):g} ended the solve at a KKT violation of {worst:.1e}, above "
             f"tol={request.tol:g}. The model is not certified; raise the limit, or go on with start=model.",
-            UnfinishedWarning,
+            warning,
             stacklevel=3,
         )
     return model

@@ -68,25 +68,35 @@ class QP:
         unit = min(float(self.upper.sum()) / self.n, self.margin / self.curvature if self.curvature else np.inf)
         return unit if 0 < unit < np.inf else 1.0
 
+    @cached_property
+    def ceiling(self) -> Array:
+        """Per group, a bound that no feasible alpha comes near: alphas of one sign cannot exceed their total."""
+        alike = [np.ptp(self.sign[members]) == 0 for members in self.members]
+        return np.where(alike & (self.total != 0), 2 * np.abs(self.total), np.inf)
+
     @property
     def gradient_unit(self) -> float:
         return self.margin or self.unit * self.curvature or 1.0
 
     def product(self, columns: Index, weights: Array, rows: Index | None = None, precision: Any = None) -> Array:
         """Q[rows, columns] @ weights. See `Gram` for `precision`."""
-        sign, targets = (self.sign, self.index) if rows is None else (self.sign[rows], self.index[rows])
-        if not len(columns) or not len(targets):
+        result = self.kernel_product(columns, weights * self.sign[columns], rows, precision)
+        return result * (self.sign if rows is None else self.sign[rows])
+
+    def kernel_product(self, columns: Index, weights: Array, rows: Index | None, precision: Any) -> Array:
+        """The same without the signs."""
+        sources, targets = self.index[columns], self.index if rows is None else self.index[rows]
+        if not len(sources) or not len(targets):
             return np.zeros(len(targets))
-        sources, weights = self.index[columns], weights * self.sign[columns]
         if self.n <= self.gram.n:
-            return sign * self.gram.product(targets, sources, weights, precision)
+            return self.gram.product(targets, sources, weights, precision)
         # Variables share kernel rows, and each row is evaluated once.
         weights = np.bincount(sources, weights, self.gram.n)
         sources, distinct = weights.nonzero()[0], np.bincount(targets).nonzero()[0]
         result = np.zeros(self.gram.n)
         if len(sources):
             result[distinct] = self.gram.product(distinct, sources, weights[sources], precision)
-        return sign * result[targets]
+        return result[targets]
 
     def gradient(self, alpha: Array, precision: Any = None) -> Array:
         """Q alpha + p."""

@@ -52,12 +52,13 @@ class InteriorPoint:
 def _iterate(qp: QP, hessian: _Dense | _Factored, request: Request, deadline: float) -> tuple[Array, Claim, int]:
     A, bounded = qp.equalities(), np.isfinite(qp.upper)
     upper = np.where(bounded, np.maximum(qp.upper, 1e-12 * qp.unit), 0.0)
+    upper = np.minimum(upper, qp.ceiling[qp.group])
     a = np.where(bounded, upper / 2, qp.unit)
     v, m = np.where(bounded, upper - a, 1.0), np.zeros(len(A))
     gradient = hessian @ a + qp.p
     size = np.abs(gradient).mean() + qp.gradient_unit
     z, w = np.maximum(gradient, 0) + size, (np.maximum(-gradient, 0) + size) * bounded
-    target, best, lowest, stuck = max(request.tol * 1e-4, 1e-14), a, np.inf, 0
+    target, best, lowest, stuck, mass = max(request.tol * 1e-4, 1e-14), a, np.inf, 0, 0.0
 
     for iteration in range(request.max_iter or ITERATIONS):
         threads.checkpoint()
@@ -66,13 +67,17 @@ def _iterate(qp: QP, hessian: _Dense | _Factored, request: Request, deadline: fl
         slack = dot(a, z) + dot(v, w)
         scale = max(abs(dot(a, gradient + qp.p)) / 2, 1e-6 * qp.unit * qp.gradient_unit)
         # The residual counts only as far as it is more than the gradient's rounding error.
-        beyond = np.maximum(np.abs(residual) - 8 * EPS * dot(a, qp.reach) * qp.reach, 0.0)
+        rounding = 8 * EPS * dot(a, qp.reach) * qp.reach
+        beyond = np.maximum(np.abs(residual) - rounding, 0.0)
         error = (slack + dot(a, beyond)) / scale + np.abs(missing).max() / max(a.sum(), qp.unit)
         if request.progress:
             request.progress(Progress(iteration, error, target, int(np.count_nonzero(a > z))))
         if not bounded.any() and a.max() > 1e6 * qp.unit and is_ray(qp, ray := project(qp, a), hessian @ ray + qp.p):
             return ray, Claim.UNBOUNDED, iteration
-        stuck = 0 if error < 0.9 * lowest or (error > 1e-4 and np.isfinite(error)) else stuck + 1
+        # Far from the end the error need not fall, unless rounding swamps the gradient and alpha has settled.
+        blind = rounding.max() > 100 * qp.gradient_unit and abs(a.sum() - mass) < 0.01 * mass
+        stuck = 0 if error < 0.9 * lowest or (1e-4 < lowest and error < np.inf and not blind) else stuck + 1
+        mass = a.sum()
         if error < lowest or 1e-4 < lowest <= error < np.inf:
             best, lowest = a, error
         if error <= target or stuck >= 4:
@@ -90,8 +95,10 @@ def _iterate(qp: QP, hessian: _Dense | _Factored, request: Request, deadline: fl
         for free in (first[0], None):
             if free is None:
                 free = solve((-gradient - m @ A + pull_z - pull_w)[None])[0]
-            dm = schur @ (A @ free - missing)
-            da = free - dm @ along
+            da, dm = free, np.zeros(len(A))
+            for _ in range(3):  # Near a singular optimum the two terms almost cancel, so once is not enough.
+                more = schur @ (A @ da - missing)
+                da, dm = da - more @ along, dm + more
             dv, dz, dw = -da * bounded, pull_z - z - z / a * da, pull_w - w + w / v * da
             length = 1 / max(1e-300, (-da / a).max(), (-dv / v).max(), (-dz / z).max(), (-dw / (w + ~bounded)).max())
             if np.isscalar(pull_z):

@@ -73,14 +73,14 @@ class Block:
         work = aligned((3 + 2 * groups) * padded(q, np.float32), np.float32)
         # SMO has stalled once it has cost what an interior-point solve would.
         budget = self.patience * (2e7 + 2e4 * q + 0.6 * q**3) / (q + 400)
-        taken, reached = 0, False
-        while not reached and taken < min(steps, budget) and perf_counter() < deadline:
+        taken, why = 0, compiled.LIMIT
+        while why == compiled.LIMIT and taken < min(steps, budget) and perf_counter() < deadline:
             threads.checkpoint()
-            more, reached = compiled.descend(
+            more, why = compiled.descend(
                 self.K, self.stride, self.scale, members, state.x, state.low, state.high, state.score, self.qp.group,
                 state.level, state.margin, work, target, int(min(steps - taken, budget - taken + 1, SLICE / (q + 400))),
             )  # fmt: skip
             taken += more
         if taken >= budget:
             self.patience *= 4
-        return Outcome.REACHED if reached else Outcome.STALLED, taken
+        return Outcome.REACHED if why == compiled.REACHED else Outcome.STALLED, taken

@@ -9,112 +9,82 @@ from time import perf_counter
 import numpy as np
 
 from qpsvm.arrays import EPS, dot
-from qpsvm.certificate import WORST_FLOOR, Judge, is_ray, margin_at
-from qpsvm.feasibility import vertex
+from qpsvm.certificate import NO_ANSWER, WORST_FLOOR, Certificate, Judge, is_ray
+from qpsvm.feasibility import FEASIBLE, project, vertex
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Claim, Progress, Request
-from qpsvm_backends.smo import selection
 from qpsvm_backends.smo.state import Inner, Outcome, State
 import os
-
 E = lambda k, d: float(os.environ.get(k, d))
 REDUCTION = E("RED", 0.1)
-SLACK = E("SLACK", 0.5)
+"""A working set is solved until its violation is this part of the whole problem's."""
 ROUGH = E("ROUGH", 1e-3)
-GROW = E("GROW", 0.0)
+"""The violation at which dropped variables are first looked at again."""
 TRACE = E("TRACE", 0)
 AIM = 0.5
+"""The part of the tolerance to aim at, which leaves the rest for drift."""
+HAND_OVER, GIVE_UP = 3, 10
+"""Verdicts in a row without progress after which the other inner solver takes over, and after which the loop ends."""
 
 
 def decompose(qp: QP, request: Request, inner: Inner, fallback: Inner | None) -> Answer:
-    deadline = perf_counter() + (request.time_limit or np.inf)
-    judge = request.judge or Judge(qp)
-    alpha = vertex(qp) if request.start is None else request.start
-    state = State(qp, alpha, qp.gradient(alpha, inner.precision))
-    ends, counts = np.empty((len(qp.total), 4)), np.empty(2 * len(qp.total) * selection.BINS)
-    chosen, members = np.zeros(qp.n, bool), state.active[:0]
-    longest, unbounded = float(qp.reach.max()), bool(np.isinf(qp.upper).all())
-    iterations, limit = 0, request.max_iter or np.inf
-    moved2, lowest, idle, stalled = dot(alpha * qp.reach, alpha * qp.reach), np.inf, 0, False
-    judged = False
+    deadline, limit = perf_counter() + (request.time_limit or np.inf), request.max_iter or np.inf
+    judge, best, idle, iterations = request.judge or Judge(qp), NO_ANSWER, 0, 0
+    start = vertex(qp) if request.start is None else request.start
+    state = State(qp, start, qp.gradient(start, inner.precision), inner.precision)
     t0 = perf_counter()
 
     while True:
-        view = state.x, state.low, state.high, state.score, qp.group
-        violation, free = selection.survey(*view, state.active, ends, state.level)
-        if qp.margin is None:
-            state.margin = margin_at(qp, state.level, dot(np.abs(state.x), qp.reach))
-        drift = (2e-7 if inner.precision is np.float32 else 4 * EPS) * longest * moved2**0.5
-        target = max(AIM * request.tol * state.margin, drift)
-        if lowest == np.inf and len(state.active) < qp.n:
-            target = max(target, ROUGH * state.margin)
-        if request.progress:
-            request.progress(Progress(iterations, violation / state.margin, request.tol, np.count_nonzero(state.x)))
-        if iterations >= limit or perf_counter() > deadline:
-            return Answer(
-                np.abs(state.x), Claim.ITERATION_LIMIT if iterations >= limit else Claim.TIME_LIMIT, iterations
-            )
+        outcome, lowest, rounds = Outcome.REACHED, np.inf, 0
+        while outcome is Outcome.REACHED:
+            violation = state.survey()
+            target = max(AIM * request.tol * state.margin, state.drift)
+            if best is NO_ANSWER and len(state.active) < qp.n:
+                target = max(target, ROUGH * state.margin)
+            if request.progress:
+                request.progress(Progress(iterations, violation / state.margin, request.tol, np.count_nonzero(state.x)))
+            # After a verdict there is always one round, since the judge knows better than any estimate of drift.
+            if (not violation > target and (best is NO_ANSWER or lowest < np.inf)) or state.on_ray():
+                break
+            lowest, rounds = (violation, 0) if violation < lowest / 2 else (lowest, rounds + 1)
+            if rounds > 20 + 4 * qp.n / inner.fresh:
+                break
+            members, others = state.select(violation, inner.fresh, inner.most)
+            aim = min(max(target, (REDUCTION if len(others) else 1e-4) * violation), violation / 2)
+            before = state.x[members]
+            t1 = perf_counter()
+            outcome, steps = inner.improve(state, members, aim, limit - iterations, deadline)
+            t2 = perf_counter()
+            iterations += steps
+            if iterations >= limit or perf_counter() > deadline:
+                return Answer(np.abs(state.x), Claim.ITERATION_LIMIT if iterations >= limit else Claim.TIME_LIMIT, iterations)
+            moved = state.propagate(members, before, others, inner.precision)
+            if TRACE: print(f"viol {violation:.2e} act {len(state.active)} free {state.free} q {len(members)} steps {steps} moved {moved} sv {np.count_nonzero(state.x)} inner {1e3*(t2-t1):.2f} upd {1e3*(perf_counter()-t2):.2f} t={perf_counter()-t0:.4f} {type(inner).__name__} {outcome.name}")
+            if not moved and outcome is Outcome.REACHED:
+                outcome = Outcome.STALLED
 
-        if not judged and (
-            not violation > target or stalled or (unbounded and is_ray(qp, np.abs(state.x), -qp.sign * state.score))
-        ):
-            alpha = np.abs(state.x)
-            certificate = judge.examine(alpha, np.float64)
-            if TRACE:
-                print(f"judge {certificate.violation:.2e} t={perf_counter() - t0:.4f}")
-            if certificate.violation <= max(request.tol, certificate.floor):
-                return Answer(alpha, Claim.SOLVED if certificate.floor <= WORST_FLOOR else Claim.INACCURATE, iterations)
-            if unbounded and is_ray(qp, alpha, judge.gradient):
-                return Answer(alpha, Claim.UNBOUNDED, iterations)
-            idle = 0 if certificate.violation < lowest / 2 else idle + 1
-            lowest = min(lowest, certificate.violation)
-            if idle > 30 or not certificate.multipliers:
-                return Answer(alpha, Claim.INACCURATE, iterations, inner.message)
-            if (stalled or idle > 5) and fallback is not None:
-                inner, fallback, idle = fallback, inner, 0
-            state.score, state.active = -qp.sign * judge.gradient, np.arange(qp.n)
-            moved2, stalled, judged = 0.0, False, True
-            continue
-        judged = False
-
-        slack = SLACK * violation
-        state.active = state.active[: selection.shrink(*view, state.active, ends, state.level, slack)]
-        fresh = min(max(inner.fresh, int(GROW * free)), inner.most // 2)
-        keep = inner.most - fresh
-        fresh = len(state.active) if len(state.active) <= min(free + 1.5 * fresh, inner.most) else fresh
-        last, members, others = members, np.empty(inner.most, np.intp), np.empty_like(state.active)
-        size = selection.choose(
-            *view,
-            state.active,
-            ends,
-            state.level,
-            violation,
-            last,
-            keep,
-            fresh,
-            chosen,
-            members,
-            others,
-            counts,
-            np.empty(2 * len(ends)),
-        )
-        members, others = members[:size], others[: len(state.active) - size]
-
-        before = state.x[members]
-        aim = max(target, REDUCTION * violation) if len(others) else max(target, 1e-4 * violation)
-        t1 = perf_counter()
-        outcome, steps = inner.improve(state, members, min(aim, violation / 2), limit - iterations, deadline)
-        t2 = perf_counter()
-        iterations += steps
+        alpha = np.abs(state.x)
+        if (verdict := judge.examine(alpha, np.float64)).infeasibility > FEASIBLE:
+            verdict = judge.examine(alpha := project(qp, alpha, (alpha > 0) & (alpha < qp.upper)), np.float64)
+        if TRACE: print(f"judge {verdict.violation:.2e} floor {verdict.floor:.1e} obj {verdict.objective:.8e} gap {verdict.gap:.1e} t={perf_counter()-t0:.4f}")
+        if verdict.violation <= max(request.tol, verdict.floor):
+            return Answer(alpha, Claim.SOLVED if verdict.floor <= WORST_FLOOR else Claim.INACCURATE, iterations)
+        if state.unbounded and is_ray(qp, alpha, judge.gradient):
+            return Answer(alpha, Claim.UNBOUNDED, iterations)
+        best, idle = (verdict, 0) if _progressed(best, verdict) else (best, idle + 1)
         if outcome is Outcome.FAILED and fallback is None:
-            return Answer(np.abs(state.x), Claim.FAILED, iterations, inner.message)
-        step = state.x[members] - before
-        moved = step.nonzero()[0]
-        stalled = outcome is not Outcome.REACHED or not len(moved)
-        moved, step = members[moved], step[moved]
-        moved2 += dot(step * qp.reach[moved], step * qp.reach[moved])
-        state.score[others] -= qp.sign[others] * qp.product(moved, qp.sign[moved] * step, others, inner.precision)
-        if TRACE:
-            print(
-                f"viol {violation:.2e} act {len(state.active)} free {free} q {size} steps {steps} moved {len(moved)} sv {np.count_nonzero(state.x)} inner {1e3 * (t2 - t1):.2f} upd {1e3 * (perf_counter() - t2):.2f} t={perf_counter() - t0:.4f} {type(inner).__name__}"
-            )
+            return Answer(alpha, Claim.FAILED, iterations, inner.message)
+        if idle >= GIVE_UP or verdict is NO_ANSWER:
+            return Answer(alpha, Claim.INACCURATE, iterations, "the working sets made no more progress")
+        if fallback is not None and (outcome is not Outcome.REACHED or idle == HAND_OVER):
+            inner, fallback = fallback, inner
+        state.reset(alpha, judge.gradient)
+
+
+def _progressed(best: Certificate, now: Certificate) -> bool:
+    """Whether the violation has halved, or the objective has closed a part of the gap that is more than rounding."""
+    if best is NO_ANSWER:
+        return True
+    gain = best.objective - now.objective
+    noticeable = max(1e-3 * min(best.absolute_gap, abs(best.objective)), now.floor * abs(now.objective))
+    return gain > noticeable or (now.violation < best.violation / 2 and gain > -noticeable)

@@ -16,22 +16,22 @@ def survey(
 ) -> tuple[float, int]:
     """The largest violation and the number of free variables.
 
-    Each group gets, in `ends`, the highest score that can rise, the lowest that can fall, and the lowest and highest
-    of all. Its `level` is the mean of its free scores, or else between the first two.
+    Each group gets, in `ends`, the highest score that can rise, the lowest that can fall, and the two variables
+    that have them. Its `level` is the mean of its free scores, or else between the first two.
     """
     violation, free = 0.0, 0
     for g in range(len(level)):
-        top = highest = -np.inf
-        bottom = lowest = np.inf
-        total, count = 0.0, 0
+        top, bottom, total, count, riser, faller = -np.inf, np.inf, 0.0, 0, -1, -1
         for at in range(len(active)):
             v = item(active, at)
             s, mine = item(score, v), item(group, v) == g
             rises, falls = mine & (item(x, v) < item(high, v)), mine & (item(x, v) > item(low, v))
-            top, bottom = max(top, s if rises else -np.inf), min(bottom, s if falls else np.inf)
-            lowest, highest = min(lowest, s), max(highest, s)
+            if rises & (s > top):
+                top, riser = s, v
+            if falls & (s < bottom):
+                bottom, faller = s, v
             total, count = total + (s if rises & falls else 0.0), count + (rises & falls)
-        ends[g, 0], ends[g, 1], ends[g, 2], ends[g, 3] = top, bottom, lowest, highest
+        ends[g, 0], ends[g, 1], ends[g, 2], ends[g, 3] = top, bottom, riser, faller
         if count:
             level[g] = total / count
         elif top > -np.inf or bottom < np.inf:
@@ -57,71 +57,95 @@ def shrink(
 
 
 @inline
-def _bin(x: Any, low: Any, high: Any, score: Any, group: Any, ends: Any, level: Any, width: float, v: int) -> int:
-    """A variable's bin among those of its group and direction, the worst violators first."""
+def _bin(x: Any, low: Any, high: Any, score: Any, group: Any, ends: Any, level: Any, width: float, v: int) -> Any:
+    """A variable's group and direction as one number, and its bin there, the worst violators first."""
     g, s = item(group, v), item(score, v)
     falls = (item(x, v) >= item(high, v)) | ((item(x, v) > item(low, v)) & (s < item(level, g)))
     behind = s - item(ends, 4 * g + 1) if falls else item(ends, 4 * g) - s
-    return (2 * g + falls) * BINS + int(max(0.0, min(behind / width, BINS - 1.0)))
+    return 2 * g + falls, int(max(0.0, min(behind / width, BINS - 1.0)))
+
+
+@inline
+def _share_out(counts: Any, violators: int, quota: float, greedy: float, pool: float) -> None:
+    """Turn each bin's count into the share of it to take.
+
+    The worst violators alone tend to be outliers that pull against each other, so only a `greedy` part of the quota
+    goes to them. The rest is spread evenly over the first `violators` bins, as far as those hold enough.
+    """
+    spread = 0.0
+    for place in range(violators):
+        spread += counts[place]
+    left, thin = greedy * quota, (1 - greedy) * quota / max(min(spread, pool * quota) - greedy * quota, (1 - greedy) * quota)
+    rest = quota - left
+    for place in range(BINS):
+        count = counts[place]
+        first = min(count, left)
+        second = min((count - first) * thin, rest)
+        counts[place], left, rest = (first + second) / count if count else 0.0, left - first, rest - second
 
 
 @compiled
 def choose(x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, ends: Any, level: Any, violation: float,
-           last: Any, keep: int, fresh: int, chosen: Any, members: Any, others: Any, counts: Any,
-           due: Any) -> int:  # fmt: skip
+           last: Any, free: int, keep: int, fresh: int, greedy: float, pool: float, chosen: Any, members: Any, others: Any, shares: Any) -> int:  # fmt: skip
     """Split `active` into `members` and `others`, and return the number of members.
 
-    The members are the newest `keep` free variables of the `last` working set, in their order, and then some `fresh`
-    of the worst violators, equally from both directions of each group. `chosen` is all false before and after.
+    The members are the newest `keep` free variables of the `last` working set, in their order; each group's worst
+    pair; the other `free` variables, if there is room for all; and then some `fresh` violators, equally from both directions of each group. `chosen` is all false before and after.
     """
-    free = size = 0
+    later = size = 0
     for v in last:
-        free += low[v] < x[v] < high[v]
+        later += low[v] < x[v] < high[v]
     for v in last:
         if low[v] < x[v] < high[v]:
-            free -= 1
-            if free < keep:
+            later -= 1
+            if later < keep:
                 members[size], chosen[v] = v, True
                 size += 1
+    for end in range(2 * len(level)):
+        v, g = int(ends[end // 2, 2 + end % 2]), end // 2
+        if ends[g, 0] > ends[g, 1] and not chosen[v] and size < len(members):
+            members[size], chosen[v] = v, True
+            size += 1
 
-    width = 2 * violation / BINS
-    for at in range(len(counts)):
-        counts[at] = 0.0
+    # Per direction, `shares` holds a histogram and then its total.
+    sides, width = len(shares), 2 * violation / BINS
+    for side in range(sides):
+        for place in range(BINS + 1):
+            shares[side, place] = 0.0
     for at in range(len(active)):
         v = item(active, at)
-        others[at] = place = _bin(x, low, high, score, group, ends, level, width, v)
-        counts[place] += not chosen[v]
+        if (free <= keep) & (item(low, v) < item(x, v)) & (item(x, v) < item(high, v)) and not chosen[v] and size < len(members):
+            members[size], chosen[v] = v, True
+            size += 1
+        side, place = _bin(x, low, high, score, group, ends, level, width, v)
+        others[at] = side * (BINS + 1) + place
+        shares[side, place] += not chosen[v]
+    for side in range(sides):
+        for place in range(BINS):
+            shares[side, BINS] += shares[side, place]
 
-    # Each count becomes the share of its bin to take. A direction with too few leaves its quota to the others.
-    sides = len(counts) // BINS
     quota = fresh / sides
-    for _ in range(sides):
+    for _ in range(sides):  # A direction with too few leaves its quota to the others.
         short, spent = 0, 0.0
         for side in range(sides):
-            have = 0.0
-            for place in range(side * BINS, (side + 1) * BINS):
-                have += counts[place]
-            short, spent = short + (have <= quota), spent + (have if have <= quota else 0.0)
+            if shares[side, BINS] <= quota:
+                short, spent = short + 1, spent + shares[side, BINS]
         quota = (fresh - spent) / (sides - short) if short < sides else fresh
     for side in range(sides):
-        left, due[side] = quota, 0.5
-        for place in range(side * BINS, (side + 1) * BINS):
-            counts[place], left = (
-                (1.0 if counts[place] <= left else max(left, 0.0) / counts[place]),
-                left - counts[place],
-            )
+        beyond = abs(ends[side // 2, side % 2] - level[side // 2]) / width
+        _share_out(shares[side], int(min(beyond, BINS - 1.0)) + 1 if beyond >= 0 else 0, quota, greedy, pool)
+        shares[side, BINS] = 0.5
 
     outside = 0
     for at in range(len(active)):
-        v = item(active, at)
+        v, side = item(active, at), item(others, at) // (BINS + 1)
         if chosen[v]:
             chosen[v] = False
             continue
-        side = item(others, at) // BINS
-        due[side] += item(counts, item(others, at))  # Ties are taken evenly over the rows.
-        if due[side] >= 1.0 and size < len(members):
+        shares[side, BINS] += item(shares, item(others, at))  # A share of a bin is taken evenly over the rows.
+        if shares[side, BINS] >= 1.0 and size < len(members):
             members[size] = v
-            due[side] -= 1.0
+            shares[side, BINS] -= 1.0
             size += 1
         else:
             others[outside] = v

@@ -1,12 +1,19 @@
-"""What the outer loop and the working-set solvers share."""
+"""The point that decomposition works on, and what a solver for its working sets must offer."""
 
 from enum import Enum
 from typing import Any, Protocol
 
 import numpy as np
 
-from qpsvm.arrays import Array, Index
+from qpsvm.arrays import EPS, Array, Index, dot
+from qpsvm.certificate import is_ray, margin_at
 from qpsvm.problem import QP
+import os
+E = lambda k, d: float(os.environ.get(k, d))
+SLACK = E("SLACK", 0.5)
+GREEDY = E("GREEDY", 0.25)
+POOL = E("POOL", 1e9)
+GROW = E("GROW", 0.0)
 
 
 class State:
@@ -15,16 +22,72 @@ class State:
     Scores are current only for the active variables.
     """
 
-    def __init__(self, qp: QP, alpha: Array, gradient: Array) -> None:
-        self.qp = qp
-        self.x = qp.sign * alpha
-        self.score = -qp.sign * gradient
+    def __init__(self, qp: QP, alpha: Array, gradient: Array, precision: Any) -> None:
+        from qpsvm_backends.smo import selection
+
+        self.qp, self.loops = qp, selection
         bound = qp.sign * qp.upper
         self.low, self.high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
-        self.active: Index = np.arange(qp.n)
+        self.unbounded = bool(qp.upper.min() == np.inf)
+        self.longest = float(qp.reach.max())
         self.level = np.zeros(len(qp.total))
         """Each group's multiplier, roughly."""
-        self.margin = qp.gradient_unit
+        self.margin, self.free = qp.gradient_unit, 0
+        self._ends = np.empty((len(qp.total), 4))
+        self._members, self._chosen = np.empty(0, np.intp), np.zeros(qp.n, bool)
+        self.reset(alpha, gradient)
+        self._drifted(alpha * qp.reach, precision)
+
+    def reset(self, alpha: Array, gradient: Array) -> None:
+        """Go on from a point whose whole gradient is known."""
+        qp = self.qp
+        self.x, self.score, self.active = qp.sign * alpha, -qp.sign * gradient, np.arange(qp.n)
+        self.drift = EPS * self.longest * dot(alpha, qp.reach)
+        """How far rounding has probably moved the scores."""
+
+    def _drifted(self, steps: Array, precision: Any) -> None:
+        error = (2e-7 if precision is np.float32 else 4 * EPS) * self.longest
+        self.drift = (self.drift**2 + error**2 * dot(steps, steps)) ** 0.5
+
+    def _view(self) -> tuple[Any, ...]:
+        return self.x, self.low, self.high, self.score, self.qp.group, self.active, self._ends, self.level
+
+    def survey(self) -> float:
+        """The largest violation among the active variables. It also brings `level` and `margin` up to date."""
+        violation, self.free = self.loops.survey(*self._view())
+        if self.qp.margin is None:
+            self.margin = margin_at(self.qp, self.level, dot(np.abs(self.x), self.qp.reach))
+        return violation
+
+    def on_ray(self) -> bool:
+        return self.unbounded and is_ray(self.qp, np.abs(self.x), -self.qp.sign * self.score)
+
+    def select(self, violation: float, fresh: int, most: int) -> tuple[Index, Index]:
+        """Drop settled variables, and split the rest into the next working set and the others."""
+        self.active = self.active[: self.loops.shrink(*self._view(), SLACK * violation)]
+        count = len(self.active)
+        if count <= min(self.free + 1.5 * fresh, most):
+            keep = fresh = count
+        else:
+            fresh = min(max(fresh, int(GROW * self.free)), most // 2)
+            keep = most - fresh
+        members, others = np.empty(min(count, most), np.intp), np.empty(count, np.intp)
+        shares = np.empty((2 * len(self.level), self.loops.BINS + 1))
+        size = self.loops.choose(
+            *self._view(), violation, self._members, self.free, keep, fresh, GREEDY, POOL, self._chosen, members, others, shares
+        )
+        self._members = members[:size]
+        return self._members, others[: count - size]
+
+    def propagate(self, members: Index, before: Array, others: Index, precision: Any) -> int:
+        """Update the others' scores for the members' move from `before`. Returns how many moved."""
+        qp, step = self.qp, self.x[members] - before
+        moved = step.nonzero()[0]
+        moved, step = members[moved], step[moved]
+        self._drifted(step * qp.reach[moved], precision)
+        if len(others):
+            self.score[others] -= qp.kernel_product(moved, step, others, precision)
+        return len(moved)
 
 
 class Outcome(Enum):
@@ -44,7 +107,5 @@ class Inner(Protocol):
     """The precision in which scores need updating."""
     message: str
 
-    def improve(
-        self, state: State, members: Index, target: float, steps: float, deadline: float
-    ) -> tuple[Outcome, int]:
+    def improve(self, state: State, members: Index, target: float, steps: float, deadline: float) -> tuple[Outcome, int]:
         """Update x and the score of `members`, until they violate by at most `target`. Also returns its steps."""

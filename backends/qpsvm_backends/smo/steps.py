@@ -8,6 +8,10 @@ BARRED = 1e18
 """Added to a score, it takes a variable at its bound out of the running without a branch."""
 FLAT = 2e-7
 """The curvature, relative to the diagonal, that float32 cannot tell from zero."""
+BLUR = 1e5
+"""The step, in margins of score, whose float32 rounding error is a noticeable part of a margin."""
+REACHED, LIMIT, BLIND = range(3)
+"""Why `descend` ended: at its target, after its steps, or at a step too long for float32."""
 TURN = 24
 """Steps on one group before the next has its turn."""
 
@@ -51,8 +55,8 @@ def _bar(bars: Any, size: int, place: int, group: int, x: float, low: float, hig
 
 @compiled
 def descend(K: Any, stride: int, scale: float, members: Any, x: Any, low: Any, high: Any, scores: Any, group: Any,
-            level: Any, margin: float, work: Any, target: float, limit: int) -> tuple[int, bool]:  # fmt: skip
-    """Take SMO steps on `members` until no pair violates by more than `target`. Returns (steps, whether it got there).
+            level: Any, margin: float, work: Any, target: float, limit: int) -> tuple[int, int]:  # fmt: skip
+    """Take SMO steps on `members` until no pair violates by more than `target`. Returns the steps, and why it ended.
 
     x stays in float64. The float32 scores count in margins from their group's level, so that the ones that matter
     are small, and keep their digits.
@@ -83,6 +87,9 @@ def descend(K: Any, stride: int, scale: float, members: Any, x: Any, low: Any, h
             curvature = max(item(diagonal, i) + item(diagonal, j) - 2.0 * item(K, i * stride + j), least)
             up, down = item(high, u) - item(x, u), item(x, v) - item(low, v)
             step = min((top - item(score, j)) / (curvature * per_unit), min(up, down))
+            if step * per_unit * (abs(item(diagonal, i)) + abs(item(diagonal, j))) > BLUR * (1.0 + violation):
+                limit, settled = taken, -1
+                break
             # Rooms that differ by rounding alone are both used up, or one would keep a speck and count as free.
             speck = 4e-16 * (abs(item(x, u)) + abs(item(x, v)) + step)
             x[u] = item(high, u) if up - step <= speck else item(x, u) + step
@@ -95,7 +102,7 @@ def descend(K: Any, stride: int, scale: float, members: Any, x: Any, low: Any, h
 
     for place in range(q):
         scores[members[place]] = score[place] * margin + level[group[members[place]]]
-    return taken, settled == len(level)
+    return taken, REACHED if settled == len(level) else BLIND if settled < 0 else LIMIT
 
 
 @compiled
