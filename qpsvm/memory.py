@@ -25,10 +25,10 @@ def budget() -> int:
                 free.append(limit - taken)
     room = max(SHARE * min(free), 0)
     stated = os.environ.get("QPSVM_MEMORY_GIB") or "inf"
-    try:
-        return int(min(room, float(stated) * 2**30))
-    except ValueError:
-        raise InputError(f"QPSVM_MEMORY_GIB must be a number of GiB, not {stated!r}.") from None
+    with suppress(ValueError):
+        if float(stated) > 0:
+            return int(min(room, float(stated) * 2**30))
+    raise InputError(f"QPSVM_MEMORY_GIB must be a positive number of GiB, not {stated!r}.")
 
 
 def container_room(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[int]:
@@ -43,8 +43,9 @@ def container_room(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path(
         for folder in (root / controller / part for part in (own, *own.parents)):
             with suppress(OSError, ValueError):  # No such group in this namespace, or its limit is "max".
                 limit, used = (int((folder / file).read_text()) for file in files)
+                rooms.append(limit - used)  # The limit counts even where a sandbox has no memory.stat.
                 stat = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
-                rooms.append(limit - used + int(stat.get("total_inactive_file", stat.get("inactive_file", 0))))
+                rooms[-1] += int(stat.get("total_inactive_file", stat.get("inactive_file", 0)))
     return rooms
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,9 @@ from qpsvm.points import Points
 from qpsvm.preparation import Preparation
 from qpsvm.solution import Solution, Status
 from qpsvm.task import Task, names_of
+
+BLOCK = 1 << 20
+"""Decision values (rows x pairs) that a vote is taken over at a time: 8 MiB."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,23 +130,21 @@ class Model:
         """
         if shape not in ("ovr", "ovo"):
             raise InputError(f'shape must be "ovr" or "ovo", not {shape!r}.')
-        values = self.expansion(self._features(X))
-        if values.ndim == 1 or shape == "ovo":
-            return values
-        confidence = self._tally(values, -values)
-        return self._votes(values) + confidence / (3 * (np.abs(confidence) + 1))
+        X = self._features(X)
+        return self.expansion(X) if len(self.solutions) == 1 or shape == "ovo" else self._by_blocks(X, self._ranking)
 
     def predict(self, X: Any, break_ties: bool = False) -> NDArray[Any]:
         """A label, a target, or +1 for an inlier and -1 for an outlier.
 
         A tie of votes goes to the first class, as in LIBSVM, or with `break_ties` to the most confident.
         """
-        values = self.decision_function(X, "ovr" if break_ties else "ovo")
+        X = self._features(X)
         if self.classes is None:
-            return values if self.kind == "regression" else np.where(values >= 0, 1, -1)
-        if values.ndim == 1:
-            return self.classes[(values > 0).astype(np.intp)]
-        return self.classes[(values if break_ties else self._votes(values)).argmax(axis=1)]
+            return self.expansion(X) if self.kind == "regression" else np.where(self.expansion(X) >= 0, 1, -1)
+        if len(self.solutions) == 1:
+            return self.classes[(self.expansion(X) > 0).astype(np.intp)]
+        rank = self._ranking if break_ties else self._votes
+        return self.classes[self._by_blocks(X, lambda values: rank(values).argmax(axis=1))]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy or, for regression, R squared."""
@@ -170,18 +173,23 @@ class Model:
             raise InputError(f"X has {X.shape[1]} features, but the model expects {self.n_features}, {need}.")
         return X
 
-    def _votes(self, values: Array) -> Array:
-        return self._tally(wins := values > 0, ~wins)
+    def _by_blocks(self, X: Matrix, reduce: Callable[[Array], NDArray[Any]]) -> NDArray[Any]:
+        """`reduce` of the pairs' decision values, which are never held for all rows at once."""
+        step = max(BLOCK // len(self.solutions), 16)
+        if X.shape[0] <= step:
+            return reduce(self.expansion(X))
+        Points(X)  # Checked whole, so that an error counts rows from the top.
+        return np.concatenate([reduce(self.expansion(X[at : at + step])) for at in range(0, X.shape[0], step)])
 
-    def _tally(self, second: NDArray[Any], first: NDArray[Any]) -> Array:
-        """Per class, the sum over its pairs of what the pair gives to its first or its second class."""
-        k = len(self.classes)  # type: ignore[arg-type]
-        tally, at = np.zeros((k, len(first))), 0
-        for low in range(k - 1):
-            pairs = slice(at, at := at + k - 1 - low)
-            tally[low] += first.T[pairs].sum(axis=0)
-            tally[low + 1 :] += second.T[pairs]
-        return tally.T
+    def _ranking(self, values: Array) -> Array:
+        """The votes, plus a fraction that rises with the decision values but cannot outweigh a vote."""
+        confidence = (_sides(len(self.solutions)) @ values.T).T
+        return self._votes(values) + confidence / (3 * (np.abs(confidence) + 1))
+
+    def _votes(self, values: Array) -> Array:
+        # Class c is the first of k - 1 - c pairs. Each win of a second class moves a vote from first to second.
+        moved = (_sides(len(self.solutions)) @ np.ascontiguousarray(values.T > 0, np.int32)).T
+        return moved + np.arange(moved.shape[1])[::-1]
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -224,6 +232,16 @@ def load(path: str | os.PathLike[str]) -> Model:
     return Model(**storage.read(path))
 
 
+@lru_cache(maxsize=8)
+def _sides(n_pairs: int) -> Any:
+    """A sparse classes x pairs matrix: -1 for a pair's first class, and +1 for its second."""
+    from scipy.sparse import csc_array
+
+    k = isqrt(2 * n_pairs) + 1
+    signs = np.tile(np.array([-1, 1], np.int32), n_pairs)
+    return csc_array((signs, np.transpose(np.triu_indices(k, 1)).ravel(), np.arange(0, 2 * n_pairs + 1, 2)))
+
+
 def _rho(formulation: str, solution: Solution) -> float:
     """The margin by which nu-SVC's solution is divided, so that its support vectors lie at +1 and -1."""
     certificate = solution.certificate
@@ -232,7 +250,7 @@ def _rho(formulation: str, solution: Solution) -> float:
     rho = (certificate.multipliers[1] - certificate.multipliers[0]) / 2
     if rho > max(100 * certificate.violation, 1000 * certificate.floor) * certificate.margin:
         return rho
-    if not solution.certified or solution.raw is certificate and certificate.violation > 1e-3:
+    if not solution.certified or (solution.raw is certificate and certificate.violation > 1e-3):
         return abs(rho) or 1.0
     raise NotSeparableError(
         f"nu-SVC has no margin (rho = {rho:.1e}): at this nu the classes' reduced hulls overlap, so the optimum is "

@@ -7,6 +7,7 @@ import os
 import zipfile
 import zlib
 from dataclasses import asdict, fields
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,10 @@ def write(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
     f, classes, solutions = model["expansion"], model["classes"], model["solutions"]
     if f.kernel.function is not None:
         raise InputError('A kernel function cannot be stored in a model file. Use pickle, or kernel="precomputed".')
-    as_objects = classes is not None and classes.dtype == object
-    if as_objects and not all(isinstance(label, (str, int, float, np.integer, np.bool_)) for label in classes):
-        raise InputError(
-            f"Labels of type {type(classes[0]).__name__} cannot be stored. Use numbers or text, or pickle."
-        )
+    as_objects = classes is not None and classes.dtype.hasobject  # Such an array would need pickle.
+    for label in classes if as_objects else ():
+        if isinstance(label, Enum) or not isinstance(label, (str, int, float, np.integer, np.floating, np.bool_)):
+            raise InputError(f"Labels of type {type(label).__name__} cannot be stored. Use numbers or text, or pickle.")
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -72,6 +72,8 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     with open(path, "rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                if (damaged := archive.zip.testzip()) is not None:  # Before NumPy trusts any array's stated size.
+                    raise zipfile.BadZipFile(f"bad checksum for {damaged}")
                 header = json.loads(archive["header"].tobytes())
                 if header["format"] != FORMAT:
                     raise KeyError("format")

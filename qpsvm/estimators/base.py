@@ -1,0 +1,136 @@
+"""What the five estimators share: scikit-learn's input conventions around `fit`, and the fitted attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import Tags, _safe_indexing, column_or_1d
+from sklearn.utils.validation import validate_data
+
+from qpsvm.arrays import Matrix, as_floats, as_matrix, to_dense
+from qpsvm.certificate import Certificate
+from qpsvm.errors import InputError, UnfinishedWarning
+from qpsvm.estimators.layout import Layout
+from qpsvm.fitting import fit
+from qpsvm.model import Model
+
+KernelLike: TypeAlias = str | Callable[[Any, Any], Any]
+_OPTIONS = ("kernel", "degree", "gamma", "coef0", "C", "nu", "epsilon", "class_weight", "tol", "backend")
+
+
+class UnfinishedFitWarning(UnfinishedWarning, ConvergenceWarning):
+    """The warning for a fit that `max_iter` ended, under both libraries' names for it."""
+
+
+def _fitted(name: str, doc: str) -> Any:
+    return property(lambda estimator: getattr(estimator._fitted_layout(), name), doc=doc)
+
+
+class BaseSVM(BaseEstimator):
+    _formulation: ClassVar[str]
+    _fit: ClassVar[Callable[..., Model]] = staticmethod(fit)
+    kernel: KernelLike
+    max_iter: int
+    verbose: bool | int
+
+    support_ = _fitted("support", "The training rows that are support vectors, grouped by class.")
+    support_vectors_ = _fitted("support_vectors", "Those rows. Empty for a precomputed kernel.")
+    n_support_ = _fitted("n_support", "The number of support vectors in each class.")
+    dual_coef_ = _fitted("dual_coef", "Their coefficients in the decision functions.")
+    intercept_ = _fitted("intercept", "The constant of each decision function.")
+    coef_ = _fitted("coef", "The weight of each feature in each decision function, for a linear kernel.")
+
+    def _keep(self, parameters: dict[str, Any]) -> None:
+        """Store a constructor's arguments as they came, as scikit-learn requires."""
+        self.__dict__.update((name, value) for name, value in parameters.items() if name != "self")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train to a certified optimum, or raise as `qpsvm.fit` does. A weight of k is k copies of the row."""
+        self.__dict__.pop("model_", None)  # A fit that fails must not leave the last one's model to answer for it.
+        options = {name: getattr(self, name) for name in _OPTIONS if hasattr(self, name)}
+        items = None
+        if callable(self.kernel) and not _is_table(X):
+            items, X, options["kernel"] = X, self.kernel(X, X), "precomputed"
+        X = self._validated(X, reset=True)
+        if y is not None and np.asarray(y).shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        options |= {"max_iter": None if self.max_iter == -1 else self.max_iter, "progress": bool(self.verbose)}
+        model = self._train(X, y, sample_weight, options)
+        if hasattr(self, "feature_names_in_"):
+            model = replace(model, feature_names=tuple(self.feature_names_in_))
+
+        self._layout = Layout(model)
+        self._items = None if items is None else _safe_indexing(items, model.support)
+        self._gamma = model.kernel.gamma
+        self.model_ = model
+        self.shape_fit_ = X.shape
+        self.fit_status_ = int(not all(solution.certified for solution in model.solutions))
+        iterations = [solution.iterations or 0 for solution in model.solutions]
+        self.n_iter_ = iterations[0] if model.classes is None else np.array(iterations, np.int32)
+        return self
+
+    def _train(self, X: Matrix, y: Any, sample_weight: Any, options: dict[str, Any]) -> Model:
+        options |= {"formulation": self._formulation, "sample_weight": sample_weight, "warning": UnfinishedFitWarning}
+        return self._fit(X, y, **options)
+
+    @property
+    def certificates_(self) -> tuple[Certificate, ...]:
+        """One per pair of classes; for other models, one."""
+        return tuple(solution.certificate for solution in self._fitted_layout().model.solutions)
+
+    @property
+    def certificate_(self) -> Certificate:
+        """The certificate or, with more than two classes, the one with the largest violation."""
+        return max(self.certificates_, key=lambda certificate: certificate.violation)
+
+    def _fitted_layout(self) -> Layout:
+        if not hasattr(self, "model_"):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+        return self._layout
+
+    def _rows(self, X: Any) -> Matrix:
+        """X as the fitted model takes it."""
+        model = self._fitted_layout().model
+        if self._items is None:
+            return self._validated(X, reset=False)
+        K = csr_array(as_floats(to_dense(self.kernel(X, self._items)), "The kernel's result"))  # type: ignore[operator]
+        return csr_array((K.data, model.support[K.indices], K.indptr), shape=(K.shape[0], model.n_rows))
+
+    def _validated(self, X: Any, reset: bool) -> Matrix:
+        """X under scikit-learn's rules for types and column names. The core then checks that it is finite."""
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+        if plain and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_):
+            self.n_features_in_: int = X.shape[1]  # validate_data would take longer than predicting a row.
+            return X
+        if isinstance(X, np.ma.MaskedArray):  # scikit-learn would use the values under the mask.
+            X = as_matrix(X)
+        try:  # A plain array is here for a warning or an error, and scikit-learn names a NaN before a wrong width.
+            return validate_data(
+                self, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C", ensure_all_finite=plain
+            )
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+
+def _is_table(X: Any) -> bool:
+    """Whether X is rows of numbers, and not texts, graphs or other items that only a kernel function understands."""
+    try:
+        as_matrix(X)
+    except InputError:
+        return False
+    return True

@@ -1,0 +1,122 @@
+"""SVC and NuSVC."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+
+from qpsvm.arrays import Array, Matrix
+from qpsvm.errors import InputError
+from qpsvm.estimators.base import BaseSVM, KernelLike
+from qpsvm.estimators.uneven import fit_uneven
+from qpsvm.labels import as_labels, class_weights, encode, row_weights
+from qpsvm.model import Model
+from qpsvm.protocol import BackendLike
+
+
+class BaseSVC(ClassifierMixin, BaseSVM):
+    probability: bool
+    decision_function_shape: str
+    break_ties: bool
+
+    def _train(self, X: Matrix, y: Any, sample_weight: Any, options: dict[str, Any]) -> Model:
+        if self.probability and self.probability != "deprecated":  # That word is scikit-learn's default since 1.9.
+            raise InputError(
+                "probability=True is not supported. For predict_proba, use "
+                f"sklearn.calibration.CalibratedClassifierCV({type(self).__name__}(), ensemble=False)."
+            )
+        if self.decision_function_shape not in ("ovr", "ovo"):
+            raise InputError(f'decision_function_shape must be "ovr" or "ovo", not {self.decision_function_shape!r}.')
+        by_label: dict[Any, float] = {}
+        if options["class_weight"] is not None and y is not None:
+            labels, weights = as_labels(y, X.shape[0]), row_weights(sample_weight, X.shape[0])
+            classes, codes = encode(labels, weights)
+            factors = class_weights(options["class_weight"], labels, classes, codes, weights)
+            by_label = dict(zip(classes.tolist(), factors.tolist(), strict=True))
+        model = super()._train(X, y, sample_weight, options)
+        self.classes_: Any = model.classes
+        self.class_weight_ = np.array([by_label.get(label, 1.0) for label in self.classes_.tolist()])
+        return model
+
+    def decision_function(self, X: Any) -> Array:
+        """Positive for `classes_[1]`. With more classes, a column per class ("ovr") or per pair of them ("ovo")."""
+        X = self._rows(X)
+        values = self.model_.decision_function(X, self.decision_function_shape)
+        if self.decision_function_shape == "ovo":
+            values *= self._layout.sign
+        return values
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class with the most votes."""
+        X = self._rows(X)
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
+        return self.model_.predict(X, self.break_ties)
+
+
+class SVC(BaseSVC):
+    """C-support vector classification, with the parameters and attributes of `sklearn.svm.SVC`.
+
+    `backend` chooses the solver. After `fit`, `certificate_` says how near the optimum is, and `model_` is the
+    `qpsvm.Model`. `tol` is 1e-6 by default; `shrinking`, `cache_size` and `random_state` have no effect.
+    """
+
+    _formulation = "c_svc"
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: KernelLike = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-6,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        backend: BackendLike = "auto",
+    ) -> None:
+        self._keep(locals())
+
+
+class NuSVC(BaseSVC):
+    """Nu-support vector classification, with the parameters and attributes of `sklearn.svm.NuSVC`.
+
+    It adds to them what `SVC` does. Class weights count as copies of rows. A pair of classes that they make too
+    uneven for `nu`, or that is so among more than two classes, uses its largest feasible nu, with a warning.
+    """
+
+    _formulation = "nu_svc"
+    _fit = staticmethod(fit_uneven)
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: KernelLike = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-6,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        backend: BackendLike = "auto",
+    ) -> None:
+        self._keep(locals())
