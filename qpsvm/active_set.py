@@ -85,6 +85,8 @@ def minimise(
     """Improve x in place until no pair violates by more than `target`. Returns the steps taken."""
     free_set, idle = FreeSet(K, group), 0
     groups = [group == each for each in np.unique(group)]
+    # Without upper bounds the steps may follow a ray, and the caller must look before rounding takes over.
+    far = 1e3 * np.abs(x).sum() if x.any() and np.isinf(high - low).any() else np.inf
     for taken in range(steps):
         threads.checkpoint()
         rises, falls = x < high, x > low
@@ -92,7 +94,7 @@ def minimise(
         pairs = [(np.where(rises & each, g, np.inf), np.where(falls & each, g, -np.inf)) for each in groups]
         up, down = max(pairs, key=lambda pair: pair[1].max() - pair[0].min())
         violation = down.max() - up.min()
-        if not violation > target or idle >= PATIENCE or perf_counter() > deadline:
+        if not violation > target or idle >= PATIENCE or np.abs(x).sum() > far or perf_counter() > deadline:
             return taken
 
         pair = np.array([up.argmin(), down.argmax()])

@@ -14,7 +14,7 @@ import numpy as np
 
 from qpsvm.arrays import EPS, Array, Index, as_vector, dot
 from qpsvm.errors import InputError
-from qpsvm.feasibility import FEASIBLE, SMALLEST, infeasibility, project
+from qpsvm.feasibility import FEASIBLE, infeasibility, project
 from qpsvm.problem import QP
 
 WORST_FLOOR = 1e-3
@@ -90,7 +90,7 @@ class Judge:
                 nearest = _assess(qp, point, self.gradient, error)
                 objective = dot(alpha, qp.gradient(alpha) + qp.p) / 2
                 apart = abs(objective - nearest.objective)
-                gap = nearest.gap + apart / max(min(abs(objective), abs(nearest.objective)), _least_objective(qp))
+                gap = nearest.gap + apart / max(min(abs(objective), abs(nearest.objective)), qp.least_objective)
                 certificate = replace(nearest, objective=objective, gap=gap, absolute_gap=nearest.absolute_gap + apart)
         if not np.isfinite(certificate.objective + certificate.gap + certificate.violation):
             certificate = NO_ANSWER
@@ -160,10 +160,6 @@ def _could_matter(qp: QP, alpha: Array, gradient: Array, known: Array, radius: A
     return np.where(qp.sign > 0, score + radius >= bottom, score - radius <= top)
 
 
-def _least_objective(qp: QP) -> float:
-    return SMALLEST * qp.unit * qp.gradient_unit
-
-
 def _assess(qp: QP, alpha: Array, gradient: Array, error: float) -> Certificate:
     rise, fall = rooms(qp, alpha)
     linear, mass, weight = dot(alpha, qp.p), float(alpha.sum()), dot(alpha, qp.reach)
@@ -180,7 +176,9 @@ def _assess(qp: QP, alpha: Array, gradient: Array, error: float) -> Certificate:
     noise = 2 * qp.gram.rounding * (weight * float(qp.reach.max()) + float(np.abs(qp.p).max()))
     if noise > min(violation, 1e-9 * margin):
         near = (score >= np.minimum(high, low)[qp.group] - noise) & (score <= np.maximum(high, low)[qp.group] + noise)
-        noise = 2 * qp.gram.rounding * _magnitude(qp, alpha, near.nonzero()[0])
+        noise = qp.gram.rounding * _magnitude(qp, alpha, near.nonzero()[0])
+        # A violation is the difference of two gradients, so it gets twice the allowance, where the limit has room.
+        noise = max(noise, min(2 * noise, WORST_FLOOR * margin))
 
     if gap > 1e-4 * abs(objective) or (gap > 1e-7 * abs(objective) and qp.upper.max() > 100 * mass / qp.n):
         # A large bound multiplies every small violation. A slightly longer w has none, and is a primal point too.
@@ -195,9 +193,9 @@ def _assess(qp: QP, alpha: Array, gradient: Array, error: float) -> Certificate:
             gap = min(gap, other + (stretch - 1) ** 2 * abs(objective - linear))
 
     # The optimum lies in [objective - gap, objective]; measure against the least size that it can have.
-    relative = gap / max(-objective, objective - gap, _least_objective(qp))
+    relative = gap / max(-objective, objective - gap, qp.least_objective)
     if gap == np.inf:
-        relative = 1 + max(objective, 0.0) / _least_objective(qp)
+        relative = 1 + max(objective, 0.0) / qp.least_objective
     return Certificate(objective, error, relative, violation / margin, noise / margin, gap, margin, multipliers)
 
 

@@ -178,8 +178,10 @@ class _Run:
         for backend, tol, scale in self._plan():
             results.append(result := self._attempt(backend, tol, scale))
             certified = result.status in (Status.OPTIMAL, Status.STATIONARY)
-            if certified and not (self._poor(result.raw) and result.answer.claim is Claim.SOLVED):
+            if certified and not self._poor(result.raw):
                 return result
+            if certified and result.answer.claim is not Claim.SOLVED:
+                break
             if result.status is Status.UNBOUNDED or self._ended_by_caller(result.answer.claim):
                 break
             if result.certificate.violation <= result.certificate.floor and not certified and self.refine:

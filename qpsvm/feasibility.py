@@ -3,12 +3,10 @@
 import numpy as np
 
 from qpsvm.arrays import EPS, Array
-from qpsvm.problem import QP
+from qpsvm.problem import QP, SMALLEST
 
 FEASIBLE = 1e-12
 """The relative infeasibility that rounding explains, after many steps on many variables."""
-SMALLEST = 1e-3
-"""Where an optimum is zero nothing is small against it, so scales stop at this part of the QP's units."""
 
 
 def infeasibility(qp: QP, alpha: Array) -> float:

@@ -41,6 +41,8 @@ class Gram(ABC):
     """Whether K is positive semidefinite by construction."""
     rounding: float = EPS
     """The relative error of an entry."""
+    rank: int | None = None
+    """The number of columns of `factor()`."""
     single: bool = False
     engine: Engine | None = None
     """The compiled loops, where they can evaluate K. Asking loads Numba."""
@@ -89,7 +91,7 @@ class KernelGram(Gram):
 
     def __init__(self, kernel: Kernel, points: Points) -> None:
         self.kernel, self.points, self.n, self.rows = kernel, points, points.n, np.arange(points.n)
-        self.definite = kernel.definite
+        self.definite, self.rank = kernel.definite, points.d if kernel.name == "linear" else None
         self.diagonal, self.reach = kernel.diagonal(points), kernel.reach(points)
         self.largest = float(self.reach.max())
         if not self.largest < 1e75:
@@ -167,7 +169,7 @@ class ScaledGram(Gram):
     def __init__(self, base: Gram, scale: float) -> None:
         self.base, self.scale, self.n = base, scale, base.n
         self.diagonal, self.reach = base.diagonal * scale, base.reach * scale**0.5
-        self.definite, self.rounding = base.definite, base.rounding
+        self.definite, self.rounding, self.rank = base.definite, base.rounding, base.rank
 
     def _block(self, rows: Index, columns: Index) -> Array:
         K = self.base.block(rows, columns)

@@ -17,6 +17,9 @@ from qpsvm import memory
 from qpsvm.arrays import Array, Index, Matrix, is_sparse
 from qpsvm.gram import Gram
 
+SMALLEST = 1e-3
+"""Where an optimum is zero nothing is small against it, so scales stop at this part of the QP's units."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class QP:
@@ -78,6 +81,11 @@ class QP:
     def gradient_unit(self) -> float:
         return self.margin or self.unit * self.curvature or 1.0
 
+    @property
+    def least_objective(self) -> float:
+        """What a gap is measured against where the objective is near zero."""
+        return SMALLEST * self.unit * self.gradient_unit
+
     def product(self, columns: Index, weights: Array, rows: Index | None = None, precision: Any = None) -> Array:
         """Q[rows, columns] @ weights. See `Gram` for `precision`."""
         result = self.kernel_product(columns, weights * self.sign[columns], rows, precision)
@@ -122,8 +130,7 @@ class QP:
     @property
     def rank(self) -> int | None:
         """The number of columns of `factor()`, where that is the cheaper form to solve. Otherwise None."""
-        F = self.gram.factor()
-        return F.shape[1] if F is not None and 2 * F.shape[1] <= self.n else None
+        return self.gram.rank if self.gram.rank is not None and 2 * self.gram.rank <= self.n else None
 
     def equalities(self) -> Array:
         """The matrix A of A alpha = total."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from qpsvm import memory
 from qpsvm.arrays import Array, Index
-from qpsvm.certificate import Certificate, Judge, is_ray, rooms
-from qpsvm.feasibility import SMALLEST, is_feasible, project
-from qpsvm.problem import QP
+from qpsvm.certificate import WORST_FLOOR, Certificate, Judge, is_ray, rooms
+from qpsvm.feasibility import is_feasible, project
+from qpsvm.problem import QP, SMALLEST
 
 ROUNDS = 12
 """Fresh gradients. Two or three suffice unless the first working set missed some violators."""
@@ -29,15 +29,16 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
     if not is_feasible(qp, alpha):
         alpha = project(qp, alpha)
         certificate = judge.examine(alpha)
-    best, lowest = alpha, _distance(certificate)
+    best, lowest = alpha, certificate.violation
     if not certificate.meets(tol) and certificate.multipliers:
         alpha = _guess_bounds(qp, alpha, judge.gradient, certificate)
-    work, stuck = WORK, 0
+    # Where rounding is far beyond the limit, only a diverged answer, which a few steps bring back, can be helped.
+    work, stuck = WORK if certificate.floor < 10 * WORST_FLOOR else WORK / 50, 0
     for _ in range(ROUNDS):
         certificate = judge.examine(alpha)
         stuck += 1
-        if _distance(certificate) <= lowest:
-            best, lowest, stuck = alpha, _distance(certificate), 0
+        if certificate.violation <= lowest:
+            best, lowest, stuck = alpha, certificate.violation, 0
         target = max(min(tol, 1e-6) * 1e-6, certificate.floor / 2)
         if lowest <= target or stuck > 3 or work <= 0 or not certificate.multipliers:
             break
@@ -49,7 +50,7 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
         sign, upper, rows = qp.sign[chosen], qp.upper[chosen], qp.index[chosen]
         x, g = sign * alpha[chosen], sign * judge.gradient[chosen]
         low, high = np.minimum(sign * upper, 0.0), np.maximum(sign * upper, 0.0)
-        cost = 1e6 + 4 * len(chosen) * np.count_nonzero((low < x) & (x < high))
+        cost = 3e6 + 4 * len(chosen) * np.count_nonzero((low < x) & (x < high))
         steps = min(8 * len(chosen) + 32, int(work / cost) + 4)
         K = qp.gram.block(rows, rows)
         work -= cost * minimise(K, x, g, low, high, qp.group[chosen], target * certificate.margin, steps, deadline)
@@ -58,11 +59,7 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
         alpha = alpha.copy()
         alpha[chosen] = np.abs(x)
         alpha = project(qp, alpha, (alpha > 0) & (alpha < qp.upper))
-    return alpha if _distance(judge.examine(alpha)) < lowest else best
-
-
-def _distance(certificate: Certificate) -> float:
-    return certificate.violation
+    return alpha if judge.examine(alpha).violation < lowest else best
 
 
 def _reduced(qp: QP, gradient: Array, certificate: Certificate) -> Array:

@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from cvxopt import matrix, solvers, spmatrix
 
-from qpsvm.arrays import Array, number, whole_number
+from qpsvm.arrays import Array, whole_number
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.forms import least_objective
-from qpsvm_backends.ipm import _Dense, _Factored
+from qpsvm_backends.translation import check_options, least_objective
+from qpsvm_backends.hessians import hessian_of
 
 ITERATIONS = 100
 """cvxopt's own default."""
@@ -35,9 +35,7 @@ class Cvxopt:
 
     def __post_init__(self) -> None:
         whole_number(self.refinement, "refinement", 0)
-        for name in ("reltol", "abstol", "feastol"):
-            if getattr(self, name) is not None:
-                number(getattr(self, name), name, 0)
+        check_options(self, positive="reltol abstol feastol")
 
     def solve(self, qp: QP, request: Request) -> Answer:
         began = perf_counter()
@@ -80,7 +78,7 @@ class _System:
     """The QP's matrices as cvxopt's callbacks. Row k of G has `signs[k]` in column `columns[k]`."""
 
     def __init__(self, qp: QP, deadline: float) -> None:
-        self.hessian = _Dense(qp.Q()) if qp.rank is None else _Factored(qp.factor())
+        self.hessian = hessian_of(qp)
         bounded = np.flatnonzero(np.isfinite(qp.upper))  # An infinite bound must be left out.
         self.columns = np.r_[np.arange(qp.n), bounded]
         self.signs = np.repeat([-1.0, 1.0], [qp.n, len(bounded)])

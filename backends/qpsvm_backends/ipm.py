@@ -6,30 +6,23 @@ rows x features^2. The letters: a + v = upper, with duals z for a >= 0, w for v 
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from qpsvm import threads
-from qpsvm.arrays import EPS, Array, Matrix, dot, is_sparse, to_dense
+from qpsvm.arrays import EPS, Array, dot
 from qpsvm.certificate import is_ray
 from qpsvm.feasibility import project
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Progress, Request
+from qpsvm_backends.hessians import Dense, Factored, hessian_of
 
 ITERATIONS = 200
 STEP = 0.995
 """How much of the way to the boundary a step goes."""
-STIFF = 1e6
-"""Eliminating a variable whose Q[i, i] is this many times its barrier term would cost as many digits."""
-MOST_STIFF = 1000
-"""The most such variables that are kept in a dense block."""
-
-Solver = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -42,14 +35,14 @@ class InteriorPoint:
 
     def solve(self, qp: QP, request: Request) -> Answer:
         began = perf_counter()
-        hessian = _Dense(qp.Q()) if qp.rank is None else _Factored(qp.factor())
+        hessian = hessian_of(qp)
         setup = perf_counter() - began
         with np.errstate(all="ignore"):
             alpha, claim, iterations = _iterate(qp, hessian, request, began + (request.time_limit or np.inf))
         return Answer(alpha, claim, iterations, setup=setup)
 
 
-def _iterate(qp: QP, hessian: _Dense | _Factored, request: Request, deadline: float) -> tuple[Array, Claim, int]:
+def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: float) -> tuple[Array, Claim, int]:
     A, bounded = qp.equalities(), np.isfinite(qp.upper)
     upper = np.where(bounded, np.maximum(qp.upper, 1e-12 * qp.unit), 0.0)
     upper = np.minimum(upper, qp.ceiling[qp.group])
@@ -65,7 +58,7 @@ def _iterate(qp: QP, hessian: _Dense | _Factored, request: Request, deadline: fl
         gradient = hessian @ a + qp.p
         residual, missing = gradient + m @ A - z + w, qp.total - A @ a
         slack = dot(a, z) + dot(v, w)
-        scale = max(abs(dot(a, gradient + qp.p)) / 2, 1e-6 * qp.unit * qp.gradient_unit)
+        scale = max(abs(dot(a, gradient + qp.p)) / 2, 1e-3 * qp.least_objective)
         # The residual counts only as far as it is more than the gradient's rounding error.
         rounding = 8 * EPS * dot(a, qp.reach) * qp.reach
         beyond = np.maximum(np.abs(residual) - rounding, 0.0)
@@ -80,7 +73,7 @@ def _iterate(qp: QP, hessian: _Dense | _Factored, request: Request, deadline: fl
         mass = a.sum()
         if error < lowest or 1e-4 < lowest <= error < np.inf:
             best, lowest = a, error
-        if error <= target or stuck >= 4:
+        if error <= target or stuck >= 4 or not slack > 0:
             return best, Claim.SOLVED if lowest <= max(target, request.tol) else Claim.INACCURATE, iteration
         if perf_counter() > deadline:
             return best, Claim.TIME_LIMIT, iteration
@@ -109,63 +102,9 @@ def _iterate(qp: QP, hessian: _Dense | _Factored, request: Request, deadline: fl
                 trust = 1.0 if t > 0.1 else t
                 pull_z, pull_w = (centre - trust * da * dz) / a, (centre - trust * dv * dw) / v * bounded
         t = min(STEP * length, 1.0)
+        # In a QP the slack is convex along the step, and going past its minimum can make the method cycle.
+        falling, bending = dot(a, dz) + dot(z, da) + dot(v, dw) + dot(w, dv), dot(da, dz) + dot(dv, dw)
+        if falling < 0 < bending:
+            t = min(t, max(-falling / (2 * bending), t / 2))
         a, v, z, w, m = a + t * da, v + t * dv, z + t * dz, w + t * dw, m + t * dm
     return best, Claim.ITERATION_LIMIT, request.max_iter or ITERATIONS
-
-
-def _cholesky(matrix: Array, diagonal: Array) -> Any:
-    """The factor of matrix + diag(diagonal), with the least ridge that rounding makes necessary."""
-    for ridge in EPS * 16.0 ** np.arange(10):
-        H = matrix.copy()
-        H.flat[:: len(H) + 1] += diagonal + ridge * np.abs(matrix.diagonal()).clip(matrix.diagonal().mean() * EPS)
-        try:
-            return cho_factor(H.T, lower=True, overwrite_a=True, check_finite=False)
-        except np.linalg.LinAlgError:
-            continue
-    raise np.linalg.LinAlgError("not positive definite")
-
-
-class _Dense:
-    def __init__(self, Q: Array) -> None:
-        self.Q = Q
-
-    def __matmul__(self, a: Array) -> Array:
-        return np.einsum("ij,j->i", self.Q, a)  # NumPy's BLAS threads would spin against SciPy's.
-
-    def solver(self, barrier: Array) -> Solver:
-        """What solves (Q + diag(barrier)) x = r, for each row r."""
-        factor = _cholesky(self.Q, barrier)
-        return lambda rows: cho_solve(factor, rows.T, check_finite=False).T
-
-
-class _Factored:
-    def __init__(self, Z: Matrix) -> None:
-        self.Z = Z if is_sparse(Z) else np.asfortranarray(Z)
-        self.diagonal = (Z * Z).sum(axis=1)
-
-    def __matmul__(self, a: Array) -> Array:
-        return self.Z @ (self.Z.T @ a)
-
-    def solver(self, barrier: Array) -> Solver:
-        """Woodbury's identity eliminates most variables. The stiff ones, which will end free, keep a dense block."""
-        Z, stiffness = self.Z, self.diagonal / barrier
-        stiff = (stiffness > STIFF).nonzero()[0]
-        if len(stiff) > MOST_STIFF:
-            stiff = stiff[np.argpartition(-stiffness[stiff], MOST_STIFF)[:MOST_STIFF]]
-        inverse = 1 / barrier
-        inverse[stiff] = 0.0
-        half = Z * np.sqrt(inverse)[:, None]
-        L = _cholesky(to_dense(half.T @ half), np.ones(Z.shape[1]))[0]
-        B = solve_triangular(L, to_dense(Z[stiff]).T, lower=True, check_finite=False)
-        block = _cholesky(B.T @ B, barrier[stiff]) if len(stiff) else None
-
-        def solve(rows: Array) -> Array:
-            h = solve_triangular(L, Z.T @ (rows * inverse).T, lower=True, check_finite=False)
-            kept = rows[:, stiff].T - B.T @ h
-            kept = kept if block is None else cho_solve(block, kept, check_finite=False)
-            direction = solve_triangular(L, h + B @ kept, lower=True, trans="T", check_finite=False)
-            x = (rows - direction.T @ Z.T) * inverse
-            x[:, stiff] = kept.T
-            return x
-
-        return solve

@@ -8,6 +8,10 @@ from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Backend, BackendLike, Capabilities, Request
 from qpsvm.registry import get_backend
 from qpsvm_backends.smo.delegate import Delegate
+from qpsvm_backends.smo.newton import Newton
+
+FRESH = 256
+"""New variables in each working set of a general backend, whose cost is cubic in its size."""
 
 _MATRIX_FREE = Capabilities(
     dense_copies=0, max_size=None, scaled=False, merge=True, rays=True, warm_start=True, max_iter=True, time_limit=True
@@ -34,8 +38,12 @@ class Smo:
         from qpsvm_backends.smo.block import Block
         from qpsvm_backends.smo.outer import decompose
 
-        fallback = Delegate("ipm", self.working_set, cubic=False) if self.newton else None
-        return decompose(qp, request, Block(qp, self.working_set), fallback)
+        newton = Newton(qp, self.working_set) if self.newton else None
+        answer = decompose(qp, request, Block(qp, self.working_set), newton)
+        if newton is None or not newton.rounds:
+            return answer
+        note = f"SMO stalled, and ipm solved {newton.rounds} working sets"
+        return replace(answer, message="; ".join(filter(None, [note, answer.message])))
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ class Decomposed:
         return ("qpsvm", *getattr(self.inner, "packages", ()))
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        delegate = Delegate(self.inner, self.working_set, cubic=True)
+        delegate = Delegate(self.inner, self.working_set, FRESH)
         if qp.n <= min(delegate.fresh, delegate.most):
             return delegate.whole(qp, request)
         from qpsvm_backends.smo.outer import decompose

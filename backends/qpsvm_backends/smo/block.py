@@ -23,6 +23,7 @@ FRESH = int(os.environ.get("FRESH", 512))
 
 class Block:
     message = "SMO stalled"
+    growth = float(os.environ.get("GROW", 0))
 
     def __init__(self, qp: QP, most: int) -> None:
         self.qp, self.most, self.fresh = qp, min(most, qp.n), FRESH

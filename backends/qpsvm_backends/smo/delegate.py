@@ -5,7 +5,7 @@ from time import perf_counter
 
 import numpy as np
 
-from qpsvm.arrays import Index
+from qpsvm.arrays import Array, Index
 from qpsvm.driver import solve
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, BackendLike, Claim, Request
@@ -18,11 +18,11 @@ GROWTH = 100.0
 
 class Delegate:
     precision = np.float64
+    growth = 0.0
 
-    def __init__(self, backend: BackendLike, most: int, cubic: bool) -> None:
-        """`cubic` is for a backend under test: it gets small sets, and fails if most of its answers are wrong."""
-        self.backend, self.most, self.graded = backend, most, cubic
-        self.fresh = 256 if cubic else 1024
+    def __init__(self, backend: BackendLike, most: int, fresh: int, graded: bool = True) -> None:
+        """A `graded` backend fails if most of its answers are wrong, so that refinement does not do its work."""
+        self.backend, self.most, self.fresh, self.graded = backend, most, fresh, graded
         self.rounds = self.poor = 0
         self.message = ""
 
@@ -37,6 +37,9 @@ class Delegate:
         claim = Claim.INACCURATE if solution.claim is Claim.ITERATION_LIMIT else solution.claim
         return Answer(alpha, claim, 1, solution.message)
 
+    def _subproblem(self, qp: QP, members: Index, alpha: Array, gradient: Array) -> QP:
+        return qp.subproblem(members, alpha, gradient)
+
     def improve(
         self, state: State, members: Index, target: float, steps: float, deadline: float
     ) -> tuple[Outcome, int]:
@@ -44,7 +47,7 @@ class Delegate:
         sign, alpha = qp.sign[members], np.abs(state.x[members])
         # Taking the multipliers out changes the objective by a constant, and keeps the gradient small.
         level = state.level[qp.group[members]]
-        part = qp.subproblem(members, alpha, sign * (level - state.score[members]))
+        part = self._subproblem(qp, members, alpha, sign * (level - state.score[members]))
         upper = np.where(np.isinf(part.upper), GROWTH * max(alpha.max(), qp.unit), part.upper)
         part = replace(part, upper=upper, margin=state.margin)
         left = max(deadline - perf_counter(), 1e-6)

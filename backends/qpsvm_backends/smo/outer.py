@@ -49,7 +49,7 @@ def decompose(qp: QP, request: Request, inner: Inner, fallback: Inner | None) ->
             lowest, rounds = (violation, 0) if violation < lowest / 2 else (lowest, rounds + 1)
             if rounds > 20 + 4 * qp.n / inner.fresh:
                 break
-            members, others = state.select(violation, inner.fresh, inner.most)
+            members, others = state.select(violation, inner.fresh, inner.growth, inner.most)
             aim = min(max(target, (REDUCTION if len(others) else 1e-4) * violation), violation / 2)
             before = state.x[members]
             t1 = perf_counter()

@@ -13,7 +13,6 @@ E = lambda k, d: float(os.environ.get(k, d))
 SLACK = E("SLACK", 0.5)
 GREEDY = E("GREEDY", 0.25)
 POOL = E("POOL", 1e9)
-GROW = E("GROW", 0.0)
 
 
 class State:
@@ -62,14 +61,14 @@ class State:
     def on_ray(self) -> bool:
         return self.unbounded and is_ray(self.qp, np.abs(self.x), -self.qp.sign * self.score)
 
-    def select(self, violation: float, fresh: int, most: int) -> tuple[Index, Index]:
+    def select(self, violation: float, fresh: int, growth: float, most: int) -> tuple[Index, Index]:
         """Drop settled variables, and split the rest into the next working set and the others."""
         self.active = self.active[: self.loops.shrink(*self._view(), SLACK * violation)]
         count = len(self.active)
         if count <= min(self.free + 1.5 * fresh, most):
             keep = fresh = count
         else:
-            fresh = min(max(fresh, int(GROW * self.free)), most // 2)
+            fresh = min(max(fresh, int(growth * self.free)), most // 2)
             keep = most - fresh
         members, others = np.empty(min(count, most), np.intp), np.empty(count, np.intp)
         shares = np.empty((2 * len(self.level), self.loops.BINS + 1))
@@ -103,6 +102,8 @@ class Inner(Protocol):
     """The largest working set that it takes."""
     fresh: int
     """How many new variables it likes in each."""
+    growth: float
+    """Or how many for each free variable, if that is more."""
     precision: Any
     """The precision in which scores need updating."""
     message: str
