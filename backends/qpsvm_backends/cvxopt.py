@@ -11,7 +11,7 @@ from cvxopt import matrix, solvers, spmatrix
 from qpsvm.arrays import Array, whole_number
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.translation import check_options, least_objective
+from qpsvm_backends.translation import check_options
 from qpsvm_backends.hessians import hessian_of
 
 ITERATIONS = 100
@@ -47,7 +47,7 @@ class Cvxopt:
             "maxiters": limit,
             "reltol": self.reltol or tol,
             # cvxopt stops on the absolute or the relative gap, so by default a tiny objective would pass at once.
-            "abstol": self.abstol or tol * least_objective(qp),
+            "abstol": self.abstol or tol * qp.least_objective,
             "feastol": self.feastol or tol,
             "refinement": int(self.refinement),
         }

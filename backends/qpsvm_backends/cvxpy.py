@@ -1,41 +1,88 @@
 """Any solver through CVXPY. The default is Clarabel, because CVXPY's own would be OSQP's vote again."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
 from time import perf_counter
-from typing import ClassVar
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from qpsvm.errors import InputError
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends import guard, subsolvers
+from qpsvm_backends.translation import limit_reached
 
-CLAIMS = {cp.OPTIMAL: Claim.SOLVED, cp.OPTIMAL_INACCURATE: Claim.INACCURATE, cp.USER_LIMIT: Claim.ITERATION_LIMIT}
+CLAIMS = {
+    cp.OPTIMAL: Claim.SOLVED,
+    cp.OPTIMAL_INACCURATE: Claim.INACCURATE,
+    cp.USER_LIMIT: Claim.ITERATION_LIMIT,
+    cp.UNBOUNDED: Claim.UNBOUNDED,
+}
+LINEAR_ONLY = {"CBC", "CUOPT", "GLOP", "GLPK", "GLPK_MI", "PDLP", "SCIPY"}
+# Without this, CVXPY drops the point at which Clarabel could make no more progress, which is often excellent.
+OWN_OPTIONS = {"clarabel": {"accept_unknown": True}}
 
 
 @dataclass(frozen=True)
 class Cvxpy:
     solver: str = "clarabel"
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The solver's own options. They win over those that follow from the request."""
 
-    packages: ClassVar[tuple[str, ...]] = ("cvxpy", "clarabel")
-    capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=16, factored=True)
+    def __post_init__(self) -> None:
+        if self.solver != "clarabel":  # CVXPY depends on Clarabel, and listing the others imports them all.
+            subsolvers.check_installed("CVXPY", self.solver, _installed())
+        object.__setattr__(self, "solver", self.solver.lower())
 
     @property
     def name(self) -> str:
-        return "cvxpy" if self.solver.lower() == "clarabel" else f"cvxpy/{self.solver.lower()}"
+        return "cvxpy" if self.solver == "clarabel" else f"cvxpy/{self.solver}"
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return "cvxpy", subsolvers.dialect(self.solver).package
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return subsolvers.dialect(self.solver).capabilities(Capabilities(dense_copies=16, factored=True))
 
     def solve(self, qp: QP, request: Request) -> Answer:
         began = perf_counter()
-        alpha, bounded = cp.Variable(qp.n), np.flatnonzero(np.isfinite(qp.upper))
-        square = cp.quad_form(alpha, cp.psd_wrap(qp.Q())) if qp.rank is None else cp.sum_squares(qp.factor().T @ alpha)
-        constraints = [qp.equalities() @ alpha == qp.total, alpha >= 0]
-        if len(bounded):
-            constraints.append(alpha[bounded] <= qp.upper[bounded])
-        problem = cp.Problem(cp.Minimize(square / 2 + qp.p @ alpha), constraints)
-        data, chain, inverse = problem.get_problem_data(self.solver.upper(), solver_opts={})
-        setup = perf_counter() - began
-        result = chain.invert(chain.solve_via_data(problem, data, solver_opts={}), inverse)
-        claim = CLAIMS.get(result.status, Claim.FAILED)
-        return Answer(
-            (result.primal_vars or {}).get(alpha.id), claim, result.attr.get("num_iters"), result.status, setup
-        )
+        options = subsolvers.dialect(self.solver).options(qp, request) | OWN_OPTIONS.get(self.solver, {})
+        options |= self.options
+        with guard.alone(), np.errstate(all="ignore"):
+            problem, alpha = _model(qp)
+            try:
+                # These are the three steps of problem.solve, which would also warn, and raise on failure.
+                data, chain, inverse = problem.get_problem_data(self.solver.upper(), solver_opts=dict(options))
+                setup = perf_counter() - began
+                native = chain.solve_via_data(problem, data, solver_opts=options)
+                result = chain.invert(native, inverse)
+            except (cp.SolverError, ArithmeticError, TypeError, ValueError) as error:
+                if self.options and isinstance(error, (TypeError, ValueError)):
+                    raise InputError(f"{self.name} refused the options {dict(self.options)}: {error}") from error
+                return Answer(None, Claim.FAILED, message=f"{type(error).__name__}: {error}")
+        subsolvers.check_interrupt(native.get("info") if isinstance(native, dict) else getattr(native, "info", None))
+
+        claim, iterations = CLAIMS.get(result.status, Claim.FAILED), result.attr.get("num_iters")
+        if claim is not Claim.SOLVED:
+            claim = limit_reached(request, perf_counter() - began, iterations) or claim
+        return Answer((result.primal_vars or {}).get(alpha.id), claim, iterations, result.status, setup)
+
+
+def _model(qp: QP) -> tuple[cp.Problem, cp.Variable]:
+    alpha, bounded = cp.Variable(qp.n), np.flatnonzero(np.isfinite(qp.upper))
+    # Rounding makes valid kernel matrices fail CVXPY's convexity test. The driver has made its own.
+    square = cp.quad_form(alpha, cp.psd_wrap(qp.Q())) if qp.rank is None else cp.sum_squares(qp.factor().T @ alpha)
+    constraints = [qp.equalities() @ alpha == qp.total, alpha >= 0]
+    if len(bounded):
+        constraints.append(alpha[bounded] <= qp.upper[bounded])
+    return cp.Problem(cp.Minimize(square / 2 + qp.p @ alpha), constraints), alpha
+
+
+@cache
+def _installed() -> frozenset[str]:
+    return frozenset(cp.installed_solvers()) - LINEAR_ONLY

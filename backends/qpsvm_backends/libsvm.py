@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn import svm
 
-from qpsvm.arrays import EPS, Array, Index, is_sparse, number, to_dense
+from qpsvm.arrays import EPS, Array, Index, is_sparse, to_dense
 from qpsvm.errors import InputError
 from qpsvm.gram import KernelGram
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends.translation import MOST_ITERATIONS, check_options
 
 STEPS_EACH, STEPS = 10_000, 10_000_000
 """The default step limit: so many per variable, up to LIBSVM's own limit. scikit-learn has none, and can run for hours."""
@@ -34,7 +35,7 @@ class Libsvm:
     )
 
     def __post_init__(self) -> None:
-        number(self.cache_size, "cache_size", 0)
+        check_options(self, positive="cache_size", flags="shrinking")
 
     def solve(self, qp: QP, request: Request) -> Answer:
         began = perf_counter()
@@ -42,7 +43,7 @@ class Libsvm:
         model, rows, y = _model(qp, kept)
         X, kernel = _data(qp, qp.index[rows])
         limit = request.max_iter or max(min(STEPS_EACH * qp.n, STEPS), 100 * qp.n)
-        model.set_params(**kernel, tol=request.tol * qp.gradient_unit / 10, max_iter=min(limit, 2**31 - 1))
+        model.set_params(**kernel, tol=request.tol * qp.gradient_unit / 10, max_iter=min(limit, MOST_ITERATIONS))
         model.set_params(shrinking=self.shrinking, cache_size=self.cache_size)
         model.random_state = 0  # Otherwise it draws a seed, which it never uses, from NumPy's global generator.
         model._warn_from_fit_status = lambda: None  # The claim says so, and warning filters are not thread-safe.

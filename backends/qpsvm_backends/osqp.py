@@ -1,53 +1,89 @@
-"""OSQP, an ADMM method."""
+"""OSQP, an ADMM method. It is quick on well-conditioned QPs, and may not converge on others."""
 
+import ctypes
 from dataclasses import dataclass
 from time import perf_counter
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-import osqp
+from osqp import OSQP, OSQPException, SolverStatus
 from scipy import sparse
 
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.forms import upper_triangle
+from qpsvm_backends import guard
+from qpsvm_backends.translation import MOST_ITERATIONS, check_options, limit_reached, upper_triangle
 
 CLAIMS = {
-    osqp.SolverStatus.OSQP_SOLVED: Claim.SOLVED,
-    osqp.SolverStatus.OSQP_SOLVED_INACCURATE: Claim.INACCURATE,
-    osqp.SolverStatus.OSQP_MAX_ITER_REACHED: Claim.ITERATION_LIMIT,
-    osqp.SolverStatus.OSQP_TIME_LIMIT_REACHED: Claim.TIME_LIMIT,
+    SolverStatus.OSQP_SOLVED: Claim.SOLVED,
+    SolverStatus.OSQP_SOLVED_INACCURATE: Claim.INACCURATE,
+    SolverStatus.OSQP_MAX_ITER_REACHED: Claim.ITERATION_LIMIT,
+    SolverStatus.OSQP_TIME_LIMIT_REACHED: Claim.TIME_LIMIT,
+    SolverStatus.OSQP_DUAL_INFEASIBLE: Claim.UNBOUNDED,
+    SolverStatus.OSQP_DUAL_INFEASIBLE_INACCURATE: Claim.UNBOUNDED,
+    SolverStatus.OSQP_NON_CVX: Claim.NON_CONVEX,
 }
+ITERATIONS = 20_000
+"""OSQP's default of 4,000 is too few for a linear kernel with a large C."""
 
 
 @dataclass(frozen=True)
 class Osqp:
+    """The options are OSQP's. None means a value that follows from the request's tol, or else OSQP's default."""
+
     eps_abs: float | None = None
-    eps_rel: float = 0.0
+    eps_rel: float | None = None
+    rho: float | None = None
+    adaptive_rho: bool = True
     polishing: bool = True
 
     name: ClassVar[str] = "osqp"
     packages: ClassVar[tuple[str, ...]] = ("osqp",)
     capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=8, warm_start=True, max_iter=True, time_limit=True)
 
+    def __post_init__(self) -> None:
+        check_options(self, positive="eps_abs eps_rel rho", flags="adaptive_rho polishing")
+
     def solve(self, qp: QP, request: Request) -> Answer:
         began = perf_counter()
         P = upper_triangle(qp.Q())
         A = sparse.vstack([sparse.csr_matrix(qp.equalities()), sparse.identity(qp.n)], format="csc")
         low, high = np.r_[qp.total, np.zeros(qp.n)], np.r_[qp.total, qp.upper]
+        settings = {
+            "eps_abs": self.eps_abs or request.tol / 10,
+            "eps_rel": self.eps_rel or 0.0,  # A relative test lets it claim success far from the optimum.
+            "eps_prim_inf": 1e-15,  # These QPs are always feasible.
+            "eps_dual_inf": 1e-10,  # At the default, a narrow hard margin counts as none.
+            "max_iter": min(request.max_iter or ITERATIONS, MOST_ITERATIONS),
+            "adaptive_rho": self.adaptive_rho,
+            "polishing": self.polishing,
+        } | ({"rho": self.rho} if self.rho else {})
         setup = perf_counter() - began
-        solver = osqp.OSQP()
-        try:
-            solver.setup(P, qp.p, A, low, high, verbose=False, eps_abs=self.eps_abs or request.tol / 10,
-                         eps_rel=self.eps_rel, polishing=self.polishing, max_iter=request.max_iter or 20_000,
-                         time_limit=request.time_limit or 1e10)  # fmt: skip
-        except osqp.OSQPException as error:
-            return Answer(None, Claim.FAILED, message=f"OSQP error {error}", setup=setup)
-        if request.start is not None:
-            solver.warm_start(x=request.start)
-        result = solver.solve(raise_error=False)
+        with guard.alone():
+            if request.time_limit is not None:
+                settings["time_limit"] = max(began + request.time_limit - perf_counter(), 1e-9)
+            solver = OSQP()
+            try:
+                solver.setup(P, qp.p, A, low, high, verbose=False, **settings)
+            except OSQPException as error:
+                return Answer(None, Claim.FAILED, message=f"OSQP's setup failed with code {error}", setup=setup)
+            if request.start is not None:
+                solver.warm_start(x=request.start)
+            result = solver.solve(raise_error=False)
+            if result.info.status_val == SolverStatus.OSQP_SIGINT or _interrupted_late(solver):
+                guard.pass_on_interrupt()
+
         info = result.info
-        if info.status_val == osqp.SolverStatus.OSQP_SIGINT:
-            raise KeyboardInterrupt
         claim = CLAIMS.get(info.status_val, Claim.FAILED)
-        return Answer(None if claim is Claim.FAILED else result.x.copy(), claim, info.iter, info.status, setup)
+        if claim is Claim.INACCURATE:  # This status stands in for either limit where the point is nearly good.
+            claim = limit_reached(request, perf_counter() - began, info.iter) or claim
+        # Where there is no solution, x holds a large finite number that stands for NaN.
+        points = {Claim.UNBOUNDED: result.dual_inf_cert, Claim.NON_CONVEX: None, Claim.FAILED: None}
+        alpha = points.get(claim, result.x)
+        return Answer(None if alpha is None else alpha.copy(), claim, info.iter, info.status, setup)
+
+
+def _interrupted_late(solver: Any) -> bool:
+    """OSQP also catches a Ctrl-C while it polishes, and then shows it nowhere but in its C library's flag."""
+    flag = getattr(ctypes.CDLL(solver.ext.__file__), "osqp_is_interrupted", None)
+    return flag is not None and bool(flag())

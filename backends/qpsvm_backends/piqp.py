@@ -9,7 +9,7 @@ import piqp
 
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.forms import least_objective, lifted
+from qpsvm_backends.translation import MOST_ITERATIONS, check_options, lifted
 
 CLAIMS = {
     piqp.PIQP_SOLVED: Claim.SOLVED,
@@ -31,6 +31,9 @@ class Piqp:
     packages: ClassVar[tuple[str, ...]] = ("piqp",)
     capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=4, factored=True, max_size=5000, max_iter=True)
 
+    def __post_init__(self) -> None:
+        check_options(self, positive="eps_abs eps_rel eps_duality_gap_abs eps_duality_gap_rel")
+
     def solve(self, qp: QP, request: Request) -> Answer:
         began = perf_counter()
         if qp.rank is None:
@@ -39,11 +42,12 @@ class Piqp:
         else:
             solver, data = piqp.SparseSolver(), lifted(qp)
         settings, tol = solver.settings, request.tol / 10
-        settings.eps_abs = self.eps_abs or tol / 100
-        settings.eps_rel = self.eps_rel or tol / 100
-        settings.eps_duality_gap_abs = self.eps_duality_gap_abs or tol * least_objective(qp)
+        # Each variable's residual adds to the gap. They fall much faster than the gap does, so this costs little.
+        settings.eps_abs = self.eps_abs or max(tol / 1000, 1e-12)
+        settings.eps_rel = self.eps_rel or max(tol / 1000, 1e-12)
+        settings.eps_duality_gap_abs = self.eps_duality_gap_abs or tol * qp.least_objective
         settings.eps_duality_gap_rel = self.eps_duality_gap_rel or tol
-        settings.max_iter = request.max_iter or settings.max_iter
+        settings.max_iter = min(request.max_iter or settings.max_iter, MOST_ITERATIONS)
         setup = perf_counter() - began
         solver.setup(*data[:4], x_l=data[4], x_u=data[5])
         status = solver.solve()

@@ -11,37 +11,58 @@ from qpsvm.arrays import Array
 from qpsvm.feasibility import project
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends.translation import MOST_ITERATIONS, check_options
 
+# Status 8, a failed line search, usually means that rounding hides any further gain.
 CLAIMS = {0: Claim.SOLVED, 8: Claim.INACCURATE, 9: Claim.ITERATION_LIMIT}
+ITERATIONS = 2000
+"""SciPy's default of 100 is too few to learn an ill-conditioned Q."""
+
+
+class _OutOfTime(Exception):
+    """Carries the iterate. SLSQP heeds a callback's StopIteration only in recent versions of SciPy."""
 
 
 @dataclass(frozen=True)
 class Slsqp:
     ftol: float | None = None
+    """SciPy's absolute tolerance. None means a value that follows from the request's tol."""
 
     name: ClassVar[str] = "slsqp"
     packages: ClassVar[tuple[str, ...]] = ("scipy",)
-    capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=12, max_size=600, warm_start=True, max_iter=True)
+    capabilities: ClassVar[Capabilities] = Capabilities(
+        dense_copies=12, max_size=600, warm_start=True, max_iter=True, time_limit=True
+    )
+
+    def __post_init__(self) -> None:
+        check_options(self, positive="ftol")
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began = perf_counter()
+        began, iterations = perf_counter(), 0
         Q, A = qp.Q(), qp.equalities()
 
         def objective(alpha: Array) -> tuple[float, Array]:
             pull = np.einsum("ij,j->i", Q, alpha)  # NumPy's BLAS threads would spin against SciPy's.
             return float(alpha @ (pull / 2 + qp.p)), pull + qp.p
 
+        def watch(alpha: Array) -> None:
+            nonlocal iterations
+            iterations += 1
+            if perf_counter() - began > (request.time_limit or np.inf):
+                raise _OutOfTime(alpha)
+
         start = project(qp, np.zeros(qp.n)) if request.start is None else request.start
         equalities = {"type": "eq", "fun": lambda alpha: A @ alpha - qp.total, "jac": lambda _: A}
-        options = {"ftol": self.ftol or max(request.tol**2, 1e-16), "maxiter": request.max_iter or 1000}
+        options = {
+            # ftol bounds a step's gain in the objective, which shrinks as the square of the gap.
+            "ftol": self.ftol or max((request.tol / 10) ** 2, 1e-16),
+            "maxiter": min(request.max_iter or ITERATIONS, MOST_ITERATIONS),
+        }
         setup = perf_counter() - began
-        result = minimize(
-            objective,
-            start,
-            method="SLSQP",
-            jac=True,
-            bounds=Bounds(0, qp.upper),
-            constraints=equalities,
-            options=options,
-        )
-        return Answer(result.x, CLAIMS.get(result.status, Claim.FAILED), result.nit, result.message, setup)
+        try:
+            with np.errstate(all="ignore"):
+                result = minimize(objective, start, method="SLSQP", jac=True, bounds=Bounds(0, qp.upper),
+                                  constraints=equalities, callback=watch, options=options)  # fmt: skip
+        except _OutOfTime as stop:
+            return Answer(stop.args[0], Claim.TIME_LIMIT, iterations, setup=setup)
+        return Answer(result.x, CLAIMS.get(result.status, Claim.FAILED), int(result.nit), result.message, setup)

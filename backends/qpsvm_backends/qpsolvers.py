@@ -1,0 +1,66 @@
+"""Any solver through qpsolvers, which reports only whether it found a solution."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import qpsolvers
+from scipy import sparse
+
+from qpsvm.errors import InputError
+from qpsvm.problem import QP
+from qpsvm.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends import guard, subsolvers
+from qpsvm_backends.translation import limit_reached
+
+
+@dataclass(frozen=True)
+class Qpsolvers:
+    solver: str = "piqp"
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The solver's own options. They win over those that follow from the request."""
+
+    def __post_init__(self) -> None:
+        subsolvers.check_installed("qpsolvers", self.solver, qpsolvers.available_solvers)
+        object.__setattr__(self, "solver", self.solver.lower())
+
+    @property
+    def name(self) -> str:
+        return f"qpsolvers/{self.solver}"
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return "qpsolvers", subsolvers.dialect(self.solver).package
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return subsolvers.dialect(self.solver).capabilities(Capabilities(dense_copies=16, max_size=2000))
+
+    def solve(self, qp: QP, request: Request) -> Answer:
+        began = perf_counter()
+        form = qp.standard_form()
+        matrix = np.asarray if self.solver in qpsolvers.dense_solvers else sparse.csc_matrix
+        # Some solvers would get an infinite bound as a large number, which spoils their scaling.
+        upper = form.ub if np.isfinite(form.ub).any() else None
+        problem = qpsolvers.Problem(matrix(form.P), form.q, A=matrix(form.A), b=form.b, lb=form.lb, ub=upper)
+        options = subsolvers.dialect(self.solver).options(qp, request) | dict(self.options)
+        setup = perf_counter() - began
+        try:
+            with guard.alone(), warnings.catch_warnings(action="ignore"):  # It warns of every unfinished solve.
+                result = qpsolvers.solve_problem(problem, self.solver, **options)
+        except Exception as error:  # Each solver's own exceptions come through as they are.
+            if self.options and isinstance(error, (AttributeError, TypeError, ValueError)):
+                raise InputError(f"{self.name} refused the options {dict(self.options)}: {error}") from error
+            return Answer(None, Claim.FAILED, message=f"{type(error).__name__}: {error}", setup=setup)
+        info = result.extras.get("info", result.extras)
+        subsolvers.check_interrupt(info)
+
+        facts = info if isinstance(info, dict) else {name: getattr(info, name, None) for name in ("iter", "status")}
+        iterations = facts.get("iter", facts.get("iterations"))
+        claim = limit_reached(request, perf_counter() - began, iterations) or Claim.FAILED
+        return Answer(
+            result.x, Claim.SOLVED if result.found else claim, iterations, str(facts.get("status", "")), setup
+        )
