@@ -11,7 +11,7 @@ import numpy as np
 
 from qpsvm import memory, presolve
 from qpsvm.arrays import Array, as_vector, number, read_only, whole_number
-from qpsvm.certificate import NO_ANSWER, Certificate, Judge, is_ray
+from qpsvm.certificate import NO_ANSWER, WORST_FLOOR, Certificate, Judge, is_ray
 from qpsvm.convexity import convexity
 from qpsvm.errors import InputError
 from qpsvm.feasibility import is_feasible, project, vertex
@@ -184,14 +184,15 @@ class _Run:
                 break
             if result.status is Status.UNBOUNDED or self._ended_by_caller(result.answer.claim):
                 break
-            if result.certificate.violation <= result.certificate.floor and not certified and self.refine:
-                break  # It is as good as float64 can show, and that is not good enough.
+            if max(WORST_FLOOR, result.certificate.violation / 100) < result.certificate.floor and self.refine:
+                break  # It is about as good as float64 can show, and that is not good enough.
             if perf_counter() > self.deadline:
                 results[-1] = result if certified else replace(result, status=Status.TIME_LIMIT)
                 break
         final = (Status.OPTIMAL, Status.STATIONARY, Status.UNBOUNDED, Status.TIME_LIMIT)
-        ranks = [(r.status not in final, r.raw.gap + r.raw.infeasibility) for r in results]
-        return results[ranks.index(min(ranks))]
+        if ended := [result for result in results if result.status in final]:
+            return min(ended, key=lambda result: result.raw.gap + result.raw.infeasibility)
+        return min(results, key=lambda result: result.certificate.violation / max(result.certificate.floor, tol))
 
     def _ended_by_caller(self, claim: Claim) -> bool:
         return (claim is Claim.TIME_LIMIT and self.request.time_limit is not None) or (

@@ -50,8 +50,10 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
         sign, upper, rows = qp.sign[chosen], qp.upper[chosen], qp.index[chosen]
         x, g = sign * alpha[chosen], sign * judge.gradient[chosen]
         low, high = np.minimum(sign * upper, 0.0), np.maximum(sign * upper, 0.0)
-        cost = 3e6 + 4 * len(chosen) * np.count_nonzero((low < x) & (x < high))
-        steps = min(8 * len(chosen) + 32, int(work / cost) + 4)
+        free = int(np.count_nonzero((low < x) & (x < high)))
+        cost = 3e6 + 4 * len(chosen) * free + free**3 / 300
+        if not (steps := min(8 * len(chosen) + 32, int(work / cost))):
+            break
         K = qp.gram.block(rows, rows)
         work -= cost * minimise(K, x, g, low, high, qp.group[chosen], target * certificate.margin, steps, deadline)
         if (np.abs(x) == alpha[chosen]).all():
