@@ -176,9 +176,10 @@ def _assess(qp: QP, alpha: Array, gradient: Array, error: float) -> Certificate:
     noise = 2 * qp.gram.rounding * (weight * float(qp.reach.max()) + float(np.abs(qp.p).max()))
     if noise > min(violation, 1e-9 * margin):
         near = (score >= np.minimum(high, low)[qp.group] - noise) & (score <= np.maximum(high, low)[qp.group] + noise)
-        noise = qp.gram.rounding * _magnitude(qp, alpha, near.nonzero()[0])
-        # A violation is the difference of two gradients, so it gets twice the allowance, where the limit has room.
-        noise = max(noise, min(2 * noise, WORST_FLOOR * margin))
+        net, gross = qp.gram.rounding * _magnitudes(qp, alpha, near.nonzero()[0])
+        # The net terms limit what can be verified, and the gross ones what can be reached. A violation is the
+        # difference of two gradients, so it gets twice the latter, as far as the limit has room.
+        noise = float(max(net, min(2 * gross, WORST_FLOOR * margin)))
 
     if gap > 1e-4 * abs(objective) or (gap > 1e-7 * abs(objective) and qp.upper.max() > 100 * mass / qp.n):
         # A large bound multiplies every small violation. A slightly longer w has none, and is a primal point too.
@@ -199,16 +200,18 @@ def _assess(qp: QP, alpha: Array, gradient: Array, error: float) -> Certificate:
     return Certificate(objective, error, relative, violation / margin, noise / margin, gap, margin, multipliers)
 
 
-def _magnitude(qp: QP, alpha: Array, rows: Index) -> float:
-    """max(|Q| a + |p|), over the few of `rows` that have the longest reach."""
-    if not len(rows):
-        return 0.0
-    rows, support = rows[np.argsort(-qp.reach[rows], kind="stable")[:16]], alpha.nonzero()[0]
-    sums = np.abs(qp.p[rows])
-    for first in range(0, len(support), 1024):
+def _magnitudes(qp: QP, alpha: Array, rows: Index) -> Array:
+    """max(|Q| a + |p|) over the few of `rows` with the longest reach: net, and gross.
+
+    They differ where two variables share a kernel row and cancel before anything is multiplied.
+    """
+    rows = rows[np.argsort(-qp.reach[rows], kind="stable")[:16]]
+    sizes = np.abs([np.bincount(qp.index, weights) for weights in (qp.sign * alpha, alpha)])
+    support, sums = sizes[1].nonzero()[0], np.tile(np.abs(qp.p[rows]), (2, 1))
+    for first in range(0, len(support) if len(rows) else 0, 1024):
         part = support[first : first + 1024]
-        sums += np.einsum("ij,j->i", np.abs(qp.gram.block(qp.index[rows], qp.index[part])), alpha[part])
-    return float(sums.max())
+        sums += np.einsum("ij,kj->ki", np.abs(qp.gram.block(qp.index[rows], part)), sizes[:, part])
+    return sums.max(axis=1, initial=0.0)
 
 
 def _best_multipliers(
@@ -233,4 +236,4 @@ def _best_multipliers(
         below, above = scores.searchsorted(m), scores.searchsorted(m, side="right")
         gap += dot(down[:below], m - scores[:below]) + dot(up[above:], scores[above:] - m)
         multipliers.append(m)
-    return tuple(multipliers), gap
+    return tuple(multipliers), max(gap, 0.0)

@@ -18,6 +18,7 @@ from qpsvm.feasibility import is_feasible, project, vertex
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Backend, BackendLike, Claim, Progress, Request
 from qpsvm.refine import refine as crossover
+from qpsvm.refine import without_dust
 from qpsvm.registry import get_backend
 from qpsvm.solution import Attempt, Convexity, Solution, Status, Timings
 
@@ -214,6 +215,7 @@ class _Run:
                 alpha = project(qp, alpha)
             elif self.dense or qp.n <= POLISH_UP_TO or not (raw.meets(tol) and is_feasible(qp, alpha)):
                 alpha = crossover(self.judge, alpha, tol, self.deadline)
+            alpha = without_dust(self.judge, alpha, tol)
             self._book("refine")
             certificate = self.judge.examine(alpha)
             self._book("certify")

@@ -64,6 +64,25 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
     return alpha if judge.examine(alpha).violation < lowest else best
 
 
+def without_dust(judge: Judge, alpha: Array, tol: float) -> Array:
+    """alpha with the variables that are a speck from a bound put on it, if the certificate is none the worse.
+
+    A speck counts as a free support vector, which would pin b to one end of its interval.
+    """
+    qp = judge.qp
+    room = np.minimum(alpha, qp.upper - alpha)
+    dust = (room > 0) & (room <= 1e-13 * alpha.sum() + 1e-10 * np.minimum(qp.upper, alpha.max()))
+    if not dust.any():
+        return alpha
+    before = judge.examine(alpha)
+    clean = np.where(dust, np.where(room == alpha, 0.0, qp.upper), alpha)
+    if not is_feasible(qp, clean):
+        clean = project(qp, clean, (room > 0) & ~dust)
+    after = judge.examine(clean)
+    harmless = after.violation <= max(before.violation, after.floor, tol / 100) and after.meets(tol)
+    return clean if harmless else alpha
+
+
 def _reduced(qp: QP, gradient: Array, certificate: Certificate) -> Array:
     """The gradient of the Lagrangian, in margins: positive where alpha wants to fall."""
     return (gradient + qp.sign * np.array(certificate.multipliers)[qp.group]) / certificate.margin

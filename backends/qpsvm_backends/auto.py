@@ -11,6 +11,8 @@ from qpsvm.registry import get_backend
 
 FEW_FEATURES = 400
 """Up to here, an interior-point step on a linear kernel (rows x features^2) beats the many passes of decomposition."""
+STIFF = 100.0
+"""C x mean K[i, i], above which SMO crawls on a low-rank kernel. Below it SMO is up to ten times quicker."""
 DENSE_UP_TO = 12_000
 """Variables up to which a dense interior-point solve is a second chance worth waiting for."""
 
@@ -26,7 +28,7 @@ class Auto:
 
     def choose(self, qp: QP) -> Iterator[Backend]:
         rank = qp.rank
-        factored = rank is not None and rank <= FEW_FEATURES
+        factored = rank is not None and rank <= FEW_FEATURES and qp.curvature * qp.upper.max() > STIFF * qp.gradient_unit
         if factored:
             yield get_backend("ipm")
         yield get_backend("smo")
