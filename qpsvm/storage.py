@@ -51,7 +51,7 @@ def write(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
     arrays |= {"classes": None if as_objects else classes, "support_classes": model["support_classes"]}
     arrays["alpha"] = np.concatenate([each.alpha for each in solutions])
     arrays["header"] = np.frombuffer(json.dumps(header, default=lambda scalar: scalar.item()).encode(), np.uint8)
-    plain = {}
+    plain: dict[str, Any] = {}
     for name, array in arrays.items():
         if is_sparse(array):
             plain |= {f"{name}.{part}": np.asarray(getattr(array, part)) for part in (*_CSR, "shape")}
@@ -71,9 +71,9 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The fields of the stored model."""
     with open(path, "rb") as file:
         try:
+            if (damaged := zipfile.ZipFile(file).testzip()) is not None:  # Before NumPy trusts an array's stated size.
+                raise zipfile.BadZipFile(f"bad checksum for {damaged}")
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                if (damaged := archive.zip.testzip()) is not None:  # Before NumPy trusts any array's stated size.
-                    raise zipfile.BadZipFile(f"bad checksum for {damaged}")
                 header = json.loads(archive["header"].tobytes())
                 if header["format"] != FORMAT:
                     raise KeyError("format")
@@ -132,4 +132,5 @@ def _solution(alpha: Any, state: dict[str, Any]) -> Solution:
         state[name] = Certificate(**state[name] | {"multipliers": tuple(state[name]["multipliers"])})
     state["attempts"] = tuple(Attempt(**each | {"claim": Claim(each["claim"])}) for each in state["attempts"])
     state |= {"status": Status(state["status"]), "claim": Claim(state["claim"]), "timings": Timings(state["timings"])}
-    return Solution(read_only(alpha), **state | {"convexity": Convexity[state["convexity"]]})
+    state["convexity"] = Convexity[state["convexity"]]
+    return Solution(read_only(alpha), **state)

@@ -37,7 +37,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             factors = class_weights(options["class_weight"], labels, classes, codes, weights)
             by_label = dict(zip(classes.tolist(), factors.tolist(), strict=True))
         model = super()._train(X, y, sample_weight, options)
-        self.classes_: Any = model.classes
+        self.classes_ = np.array(model.classes)
         self.class_weight_ = np.array([by_label.get(label, 1.0) for label in self.classes_.tolist()])
         return model
 

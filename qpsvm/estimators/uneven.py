@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qpsvm.arrays import Array, Matrix, number
 from qpsvm.driver import checked_request
@@ -37,7 +38,7 @@ class _UnevenTask(Task):
         self.sizes = np.bincount(self.y, self.weights)
         self.nus = self.feasible(self.sizes)
 
-    def feasible(self, sizes: Array) -> Array:
+    def feasible(self, sizes: NDArray[Any]) -> Array:
         """Each pair's nu, for classes of these weights."""
         pairs = sizes[np.array(self.pairs)]
         return np.minimum(self.settings.nu, 2 * pairs.min(axis=1) / pairs.sum(axis=1))
@@ -59,7 +60,14 @@ class _UnevenTask(Task):
 
 
 def fit_uneven(
-    X: Matrix, y: Any, backend: BackendLike, tol: float, max_iter: int | None, progress: bool, **options: Any
+    X: Matrix,
+    y: Any,
+    backend: BackendLike,
+    tol: float,
+    max_iter: int | None,
+    progress: bool,
+    warning: type[Warning],
+    **options: Any,
 ) -> Model:
     """`fit` for nu-SVC. An infeasible nu is an error only if there are two classes, and their rows are the cause."""
     solver, request = get_backend(backend), checked_request(tol, max_iter, None)
@@ -75,7 +83,7 @@ def fit_uneven(
             f"which use their largest feasible value. nu <= {least:.6g} suits every pair.",
             stacklevel=5,
         )
-    model = train(task, solver, request, [None] * len(task.pairs), progress)
+    model = train(task, solver, request, [None] * len(task.pairs), progress, warning)
     if (factors := unweighted / task.nus).max() <= 1:
         return model
     return Model.from_solutions(task, list(map(task.widened, range(len(factors)), model.solutions, factors.tolist())))
