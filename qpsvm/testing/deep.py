@@ -57,13 +57,13 @@ def every_backend() -> list[str]:
     return [*available_backends(), *(f"{name}@{SMALL_SET}" for name in looped)]
 
 
-def examine(problem: Problem, name: str) -> tuple[Record, Solution | None]:
+def examine(problem: Problem, name: str, time_limit: float | None = None) -> tuple[Record, Solution | None]:
     """Solve the problem, build its model, and have the oracle judge whatever is certified."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)  # An overflow that reaches the user is a fault too.
             task = Task(problem.X, problem.y, **problem.options)
-            solution = solve(task.qp(), backend_named(name))
+            solution = solve(task.qp(), backend_named(name), time_limit=time_limit)
             return _judged(problem, task, solution, name), solution
     except QPSVMError as error:
         return Record(name, "refused", str(error)), None

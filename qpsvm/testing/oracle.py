@@ -55,8 +55,10 @@ class Oracle:
         n = len(X)
         weights = np.ones(n) if sample_weight is None else np.asarray(sample_weight, float)
         self.used = weights > 0
-        if kernel == "linear" and formulation != "one_class":
-            X = X - X[self.used][0]  # The intercept absorbs a shift, and even long double needs the digits.
+        self.movable = kernel == "linear" and formulation != "one_class"
+        if self.movable:  # The intercept absorbs a shift, and with far-off columns even long double needs the digits.
+            first = X[self.used][0]
+            X = X - np.where(np.abs(first) > 2 * np.ptp(X[self.used], axis=0), first, 0)
         self.K = _kernel(X, kernel, gamma, degree, coef0)
         self.size = float(np.abs(self.K[self.used][:, self.used]).max())
 
@@ -144,7 +146,12 @@ class Oracle:
     def _allowed(self, solution: Solution, reading: Reading, tol: float) -> float:
         """The promise is max(tol, floor) as float64 measures it, and that measure may itself be a floor out."""
         floor = solution.certificate.floor
-        return (max(tol, floor) + floor) * min(solution.certificate.margin, 2 * reading.margin)
+        margin = min(solution.certificate.margin, 2 * reading.margin)
+        return (max(tol, floor) + floor) * margin + self.shift_error(reading)
+
+    def shift_error(self, reading: Reading) -> float:
+        """A shift of the features is harmless only on the equalities. This is what their rounding makes of it."""
+        return 2 * reading.equality * self.size * self.movable
 
 
 def _kernel(X: Any, name: str, gamma: float, degree: int, coef0: float) -> Any:
