@@ -19,6 +19,8 @@ from qpsvm.problem import QP
 
 WORST_FLOOR = 1e-3
 """The largest rounding floor that may stand in for the tolerance."""
+SMALL_PASS = 1.5e5
+"""Rows x support vectors up to which a new pass is quicker than the bookkeeping that avoids one."""
 RAY = 1e-13
 """Below this relative squared distance between the classes' hulls, a hard margin's floor would exceed WORST_FLOOR."""
 
@@ -73,6 +75,7 @@ class Judge:
         self.gradient = qp.p
         """At the last point examined. It may be old for a zero variable that provably has no say in the verdict."""
         self._anchor: tuple[Array, Array] | None = None
+        self._at: Array | None = None
         self._last: tuple[Array, Certificate] | None = None
 
     def examine(self, alpha: Array, precision: Any = None) -> Certificate:
@@ -82,11 +85,11 @@ class Judge:
         with np.errstate(all="ignore"):  # A diverged answer overflows, and then simply fails every test.
             error = infeasibility(qp, alpha)
             if error <= FEASIBLE:
-                self.gradient = self._gradient(alpha, precision and np.float64)
+                self.gradient_at(alpha, precision)
                 certificate = _assess(qp, alpha, self.gradient, error)
             else:
                 point = project(qp, alpha)
-                self.gradient = qp.gradient(point)
+                self.gradient, self._at = qp.gradient(point), None
                 nearest = _assess(qp, point, self.gradient, error)
                 objective = dot(alpha, qp.gradient(alpha) + qp.p) / 2
                 apart = abs(objective - nearest.objective)
@@ -97,14 +100,20 @@ class Judge:
         self._last = alpha, certificate
         return certificate
 
+    def gradient_at(self, alpha: Array, precision: Any = None) -> Array:
+        """The float64 `gradient` alone. The judge keeps alpha, which must not change afterwards."""
+        if self._at is None or (self._at != alpha).any():
+            self.gradient, self._at, self._last = self._gradient(alpha, precision and np.float64), alpha, None
+        return self.gradient
+
     def _gradient(self, alpha: Array, precision: Any) -> Array:
         qp = self.qp
-        if self._anchor is not None and qp.gram.definite:
+        if self._anchor is not None and qp.gram.definite and qp.n * np.count_nonzero(alpha) > SMALL_PASS:
             old, gradient = self._anchor[0], self._anchor[1].copy()
             moved = (alpha != old).nonzero()[0]
             step = alpha[moved] - old[moved]
             # A small step keeps the anchor's rounding error no larger than that of a new pass.
-            if np.abs(step).sum() < alpha.sum() / 4 and qp.n * len(moved) > 1e4:
+            if np.abs(step).sum() < alpha.sum() / 4:
                 used = (alpha != 0) | (old != 0)
                 rows = used.nonzero()[0]
                 gradient[rows] += qp.product(moved, step, rows, precision)

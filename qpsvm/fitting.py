@@ -74,6 +74,7 @@ def path(
     task = Task(X, y, **options)
     if task.formulation in ("nu_svc", "one_class"):
         raise InputError(f"{task.formulation} has no C to vary. Call fit for each nu, with start= the last model.")
+    task.gram.remember(len(task.pairs))
     models: dict[int, Model] = {}
     last = None
     for at, each in sorted(enumerate(map(task.with_C, values)), key=lambda item: item[1].settings.C):

@@ -17,6 +17,7 @@ from qpsvm.points import Points
 
 if TYPE_CHECKING:
     from qpsvm.compiled.engine import Engine
+    from qpsvm.compiled.reuse import Reuse
 
 TILE = 1 << 17
 """Kernel values that NumPy works on at a time: 1 MiB, an L2 cache."""
@@ -81,6 +82,9 @@ class Gram(ABC):
         """F with K = F F', dense or sparse, where the kernel is linear."""
         return None
 
+    def remember(self, parts: int) -> None:  # noqa: B027 (most operators have nothing to keep)
+        """Keep kernel work for later solves, on up to this many different sets of rows."""
+
     def features(self) -> tuple[Points, Index] | None:
         """The points behind K and each row's place among them, if there are any."""
         return None
@@ -93,6 +97,7 @@ class KernelGram(Gram):
         self.kernel, self.points, self.n, self.rows = kernel, points, points.n, np.arange(points.n)
         self.definite, self.rank = kernel.definite, points.d if kernel.name == "linear" else None
         self.diagonal, self.reach = kernel.diagonal(points), kernel.reach(points)
+        self.reuse: dict[bytes, Reuse] | None = None
         self.largest = float(self.reach.max())
         if not self.largest < 1e75:
             raise InputError(f"The {kernel.name} kernel's values are too large for float64. Scale the features.")
@@ -133,8 +138,21 @@ class KernelGram(Gram):
             return self.points.project(w)[self.rows[rows]] if whole else self._part(rows).project(w)
         wanted = precision is not None or (self._dense is None and len(rows) * len(columns) >= COMPILED_FROM)
         if wanted and (engine := self.engine) is not None:
+            if self.reuse is not None and precision is not None:
+                return self._reuse_for(engine).product(rows, columns, weights, precision)
             return engine.sums(self.points, self.rows[rows], self.rows[columns], weights, precision or np.float64)
         return super().product(rows, columns, weights)
+
+    def remember(self, parts: int) -> None:
+        self.reuse, self.parts = {}, parts
+
+    def _reuse_for(self, engine: Engine) -> Reuse:
+        from qpsvm.compiled.reuse import Reuse
+
+        assert self.reuse is not None
+        if (key := self.rows.tobytes()) not in self.reuse:
+            self.reuse[key] = Reuse(engine, self.rows, 1 / self.parts)
+        return self.reuse[key]
 
     def factor(self) -> Matrix | None:
         if self.kernel.name != "linear":

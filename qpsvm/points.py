@@ -55,8 +55,10 @@ class Points:
         sample = self.sample(rows)
         n = sample.shape[0]
         mean = sample.sum(axis=0) / n
-        far = mean * mean * (n * (1 + FAR**-2)) > (sample * sample).sum(axis=0)
-        if not far.any():
+        squares = (sample * sample).sum(axis=0) / n
+        far = mean * mean * (1 + FAR**-2) > squares
+        # Rounding errors are relative to whole rows, so a copy of X is worth making only if those get much shorter.
+        if not far.any() or squares[far].sum() < 0.8 * squares.sum():
             return None
         shift = np.zeros(self.d)
         # A value of the column itself, so that a constant column becomes exactly zero.

@@ -27,8 +27,6 @@ class Block:
 
     def __init__(self, qp: QP, most: int) -> None:
         self.qp, self.most, self.fresh = qp, min(most, qp.n), FRESH
-        while self.most > 1024 and not memory.fits(8 * self.most**2):
-            self.most //= 2
         gram = qp.gram
         self.precision = np.float32 if gram.single else np.float64
         self.engine = gram.engine if self.precision is np.float32 else None
@@ -43,7 +41,9 @@ class Block:
         """Make K the block of `members`, which start with those that stay, in their old order."""
         old, old_stride, q = self.K, self.stride, len(members)
         if padded(q, np.float32) > self.stride:
-            capacity = min(2 * q, max(self.most, q))
+            capacity = max(min(2 * q, self.most), q)
+            if not memory.fits(4 * capacity**2):
+                capacity = self.most = q
             # Rows a power of two apart would compete for the same cache sets.
             self.stride = padded(capacity, np.float32) + 16
             self.K = aligned(self.stride**2, np.float32, np.empty)

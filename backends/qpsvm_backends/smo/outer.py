@@ -32,6 +32,7 @@ def decompose(qp: QP, request: Request, inner: Inner, fallback: Inner | None) ->
     judge, best, idle, iterations = request.judge or Judge(qp), NO_ANSWER, 0, 0
     start = vertex(qp) if request.start is None else request.start
     state = State(qp, start, qp.gradient(start, inner.precision), inner.precision)
+    exact = np.inf
     t0 = perf_counter()
 
     while True:
@@ -39,12 +40,12 @@ def decompose(qp: QP, request: Request, inner: Inner, fallback: Inner | None) ->
         while outcome is Outcome.REACHED:
             violation = state.survey()
             target = max(AIM * request.tol * state.margin, state.drift)
-            if best is NO_ANSWER and len(state.active) < qp.n:
+            if exact == np.inf and len(state.active) < qp.n:
                 target = max(target, ROUGH * state.margin)
             if request.progress:
                 request.progress(Progress(iterations, violation / state.margin, request.tol, np.count_nonzero(state.x)))
             # After a verdict there is always one round, since the judge knows better than any estimate of drift.
-            if (not violation > target and (best is NO_ANSWER or lowest < np.inf)) or state.on_ray():
+            if (not violation > target and (exact == np.inf or lowest < np.inf)) or state.on_ray():
                 break
             lowest, rounds = (violation, 0) if violation < lowest / 2 else (lowest, rounds + 1)
             if rounds > 20 + 4 * qp.n / inner.fresh:
@@ -64,9 +65,14 @@ def decompose(qp: QP, request: Request, inner: Inner, fallback: Inner | None) ->
                 outcome = Outcome.STALLED
 
         alpha = np.abs(state.x)
+        state.reset(alpha, judge.gradient_at(alpha, np.float64))
+        last, exact = exact, state.survey() / state.margin
+        if TRACE: print(f"judge {exact:.2e} t={perf_counter()-t0:.4f}")
+        if outcome is Outcome.REACHED and request.tol < exact < last / 2 and not state.unbounded:
+            continue
         if (verdict := judge.examine(alpha, np.float64)).infeasibility > FEASIBLE:
             verdict = judge.examine(alpha := project(qp, alpha, (alpha > 0) & (alpha < qp.upper)), np.float64)
-        if TRACE: print(f"judge {verdict.violation:.2e} floor {verdict.floor:.1e} obj {verdict.objective:.8e} gap {verdict.gap:.1e} t={perf_counter()-t0:.4f}")
+            state.reset(alpha, judge.gradient)
         if verdict.violation <= max(request.tol, verdict.floor):
             return Answer(alpha, Claim.SOLVED if verdict.floor <= WORST_FLOOR else Claim.INACCURATE, iterations)
         if state.unbounded and is_ray(qp, alpha, judge.gradient):
@@ -78,7 +84,6 @@ def decompose(qp: QP, request: Request, inner: Inner, fallback: Inner | None) ->
             return Answer(alpha, Claim.INACCURATE, iterations, "the working sets made no more progress")
         if fallback is not None and (outcome is not Outcome.REACHED or idle == HAND_OVER):
             inner, fallback = fallback, inner
-        state.reset(alpha, judge.gradient)
 
 
 def _progressed(best: Certificate, now: Certificate) -> bool:

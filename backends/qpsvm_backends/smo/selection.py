@@ -60,9 +60,9 @@ def shrink(
 def _bin(x: Any, low: Any, high: Any, score: Any, group: Any, ends: Any, level: Any, width: float, v: int) -> Any:
     """A variable's group and direction as one number, and its bin there, the worst violators first."""
     g, s = item(group, v), item(score, v)
-    falls = (item(x, v) >= item(high, v)) | ((item(x, v) > item(low, v)) & (s < item(level, g)))
-    behind = s - item(ends, 4 * g + 1) if falls else item(ends, 4 * g) - s
-    return 2 * g + falls, int(max(0.0, min(behind / width, BINS - 1.0)))
+    falls = int((item(x, v) >= item(high, v)) | ((item(x, v) > item(low, v)) & (s < item(level, g))))
+    behind = (s - item(ends, 4 * g + falls)) * (2 * falls - 1)
+    return 2 * g + falls, int(max(0.0, min(behind * (1 / width), BINS - 1.0)))
 
 
 @inline
