@@ -11,8 +11,8 @@ from cvxopt import matrix, solvers, spmatrix
 from qpsvm.arrays import Array, whole_number
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.translation import check_options
 from qpsvm_backends.hessians import hessian_of
+from qpsvm_backends.translation import check_options
 
 ITERATIONS = 100
 """cvxopt's own default."""
@@ -41,14 +41,14 @@ class Cvxopt:
         began = perf_counter()
         deadline, limit = began + (request.time_limit or np.inf), int(request.max_iter or ITERATIONS)
         system = _System(qp, deadline)
-        tol = request.tol / 10
+        tol = request.tol / 2
         options = {
             "show_progress": False,
             "maxiters": limit,
             "reltol": self.reltol or tol,
             # cvxopt stops on the absolute or the relative gap, so by default a tiny objective would pass at once.
             "abstol": self.abstol or tol * qp.least_objective,
-            "feastol": self.feastol or tol,
+            "feastol": self.feastol or tol / 5,
             "refinement": int(self.refinement),
         }
         # The default start can divide by zero.
@@ -95,7 +95,7 @@ class _System:
         self.steps += 1
         A, columns, scaled = self.A, self.columns, self.signs * _view(scaling["di"])
         try:
-            inverse = self.hessian.solver(np.bincount(columns, scaled**2))
+            inverse = self.hessian.solver(np.bincount(columns, scaled**2).astype(float, copy=False))
             along = inverse(A)
             schur = np.linalg.inv(along @ A.T)
         except np.linalg.LinAlgError as error:

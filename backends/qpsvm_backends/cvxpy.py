@@ -1,5 +1,6 @@
 """Any solver through CVXPY. The default is Clarabel, because CVXPY's own would be OSQP's vote again."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -47,18 +48,20 @@ class Cvxpy:
 
     @property
     def capabilities(self) -> Capabilities:
-        return subsolvers.dialect(self.solver).capabilities(Capabilities(dense_copies=16, factored=True))
+        return subsolvers.dialect(self.solver).capabilities(Capabilities(dense_copies=25, factored=True))
 
     def solve(self, qp: QP, request: Request) -> Answer:
         began = perf_counter()
-        options = subsolvers.dialect(self.solver).options(qp, request) | OWN_OPTIONS.get(self.solver, {})
-        options |= self.options
+        dialect, chosen = subsolvers.dialect(self.solver), OWN_OPTIONS.get(self.solver, {}) | dict(self.options)
         with guard.alone(), np.errstate(all="ignore"):
             problem, alpha = _model(qp)
             try:
                 # These are the three steps of problem.solve, which would also warn, and raise on failure.
-                data, chain, inverse = problem.get_problem_data(self.solver.upper(), solver_opts=dict(options))
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Forming a nonconvex expression")  # That is rounding too.
+                    data, chain, inverse = problem.get_problem_data(self.solver.upper(), solver_opts=dict(chosen))
                 setup = perf_counter() - began
+                options = dialect.options(qp, request, began) | chosen
                 native = chain.solve_via_data(problem, data, solver_opts=options)
                 result = chain.invert(native, inverse)
             except (cp.SolverError, ArithmeticError, TypeError, ValueError) as error:
@@ -69,17 +72,21 @@ class Cvxpy:
 
         claim, iterations = CLAIMS.get(result.status, Claim.FAILED), result.attr.get("num_iters")
         if claim is not Claim.SOLVED:
-            claim = limit_reached(request, perf_counter() - began, iterations) or claim
+            claim = limit_reached(request, began, iterations) or claim
         return Answer((result.primal_vars or {}).get(alpha.id), claim, iterations, result.status, setup)
 
 
 def _model(qp: QP) -> tuple[cp.Problem, cp.Variable]:
     alpha, bounded = cp.Variable(qp.n), np.flatnonzero(np.isfinite(qp.upper))
-    # Rounding makes valid kernel matrices fail CVXPY's convexity test. The driver has made its own.
-    square = cp.quad_form(alpha, cp.psd_wrap(qp.Q())) if qp.rank is None else cp.sum_squares(qp.factor().T @ alpha)
+    if qp.rank is not None and (Z := qp.factor()) is not None:
+        square = cp.sum_squares(Z.T @ alpha)
+    else:  # Rounding makes valid kernel matrices fail CVXPY's convexity test. The driver has made its own.
+        square = cp.quad_form(alpha, cp.psd_wrap(qp.Q()))
     constraints = [qp.equalities() @ alpha == qp.total, alpha >= 0]
     if len(bounded):
-        constraints.append(alpha[bounded] <= qp.upper[bounded])
+        # Conic solvers start from the right-hand side, so a large C belongs on the left.
+        size = np.maximum(qp.upper[bounded], 1.0)
+        constraints.append(alpha[bounded] / size <= qp.upper[bounded] / size)
     return cp.Problem(cp.Minimize(square / 2 + qp.p @ alpha), constraints), alpha
 
 

@@ -15,7 +15,7 @@ from qpsvm.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends.translation import MOST_ITERATIONS, check_options
 
 STEPS_EACH, STEPS = 10_000, 10_000_000
-"""The default step limit: so many per variable, up to LIBSVM's own limit. scikit-learn has none, and can run for hours."""
+"""The default step limit: so many per variable, up to LIBSVM's own limit. scikit-learn sets none."""
 NO_BOUND = 1e100
 """Bounds go in as sample weights, which must be finite."""
 

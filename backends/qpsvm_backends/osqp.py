@@ -12,7 +12,7 @@ from scipy import sparse
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends import guard
-from qpsvm_backends.translation import MOST_ITERATIONS, check_options, limit_reached, upper_triangle
+from qpsvm_backends.translation import MOST_ITERATIONS, check_options, limit_reached, time_left, upper_triangle
 
 CLAIMS = {
     SolverStatus.OSQP_SOLVED: Claim.SOLVED,
@@ -39,7 +39,7 @@ class Osqp:
 
     name: ClassVar[str] = "osqp"
     packages: ClassVar[tuple[str, ...]] = ("osqp",)
-    capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=8, warm_start=True, max_iter=True, time_limit=True)
+    capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=6, warm_start=True, max_iter=True, time_limit=True)
 
     def __post_init__(self) -> None:
         check_options(self, positive="eps_abs eps_rel rho", flags="adaptive_rho polishing")
@@ -60,8 +60,8 @@ class Osqp:
         } | ({"rho": self.rho} if self.rho else {})
         setup = perf_counter() - began
         with guard.alone():
-            if request.time_limit is not None:
-                settings["time_limit"] = max(began + request.time_limit - perf_counter(), 1e-9)
+            if left := time_left(request, began):
+                settings["time_limit"] = left
             solver = OSQP()
             try:
                 solver.setup(P, qp.p, A, low, high, verbose=False, **settings)
@@ -76,7 +76,7 @@ class Osqp:
         info = result.info
         claim = CLAIMS.get(info.status_val, Claim.FAILED)
         if claim is Claim.INACCURATE:  # This status stands in for either limit where the point is nearly good.
-            claim = limit_reached(request, perf_counter() - began, info.iter) or claim
+            claim = limit_reached(request, began, info.iter) or claim
         # Where there is no solution, x holds a large finite number that stands for NaN.
         points = {Claim.UNBOUNDED: result.dual_inf_cert, Claim.NON_CONVEX: None, Claim.FAILED: None}
         alpha = points.get(claim, result.x)

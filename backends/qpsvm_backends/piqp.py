@@ -9,7 +9,7 @@ import piqp
 
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.translation import MOST_ITERATIONS, check_options, lifted
+from qpsvm_backends.translation import MOST_ITERATIONS, check_options, lifted, native_tol
 
 CLAIMS = {
     piqp.PIQP_SOLVED: Claim.SOLVED,
@@ -29,7 +29,7 @@ class Piqp:
 
     name: ClassVar[str] = "piqp"
     packages: ClassVar[tuple[str, ...]] = ("piqp",)
-    capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=4, factored=True, max_size=5000, max_iter=True)
+    capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=5, factored=True, max_size=5000, max_iter=True)
 
     def __post_init__(self) -> None:
         check_options(self, positive="eps_abs eps_rel eps_duality_gap_abs eps_duality_gap_rel")
@@ -41,11 +41,10 @@ class Piqp:
             solver, data = piqp.DenseSolver(), (qp.Q().T, qp.p, qp.equalities(), qp.total, np.zeros(qp.n), qp.upper)
         else:
             solver, data = piqp.SparseSolver(), lifted(qp)
-        settings, tol = solver.settings, request.tol / 10
-        # Each variable's residual adds to the gap. They fall much faster than the gap does, so this costs little.
-        settings.eps_abs = self.eps_abs or max(tol / 1000, 1e-12)
-        settings.eps_rel = self.eps_rel or max(tol / 1000, 1e-12)
-        settings.eps_duality_gap_abs = self.eps_duality_gap_abs or tol * qp.least_objective
+        settings, tol = solver.settings, native_tol(qp, request)
+        settings.eps_abs = self.eps_abs or tol
+        settings.eps_rel = self.eps_rel or tol
+        settings.eps_duality_gap_abs = self.eps_duality_gap_abs or request.tol / 2 * qp.least_objective
         settings.eps_duality_gap_rel = self.eps_duality_gap_rel or tol
         settings.max_iter = min(request.max_iter or settings.max_iter, MOST_ITERATIONS)
         setup = perf_counter() - began

@@ -46,10 +46,11 @@ class Qpsolvers:
         # Some solvers would get an infinite bound as a large number, which spoils their scaling.
         upper = form.ub if np.isfinite(form.ub).any() else None
         problem = qpsolvers.Problem(matrix(form.P), form.q, A=matrix(form.A), b=form.b, lb=form.lb, ub=upper)
-        options = subsolvers.dialect(self.solver).options(qp, request) | dict(self.options)
+        options = subsolvers.dialect(self.solver).options(qp, request, began) | dict(self.options)
         setup = perf_counter() - began
         try:
-            with guard.alone(), warnings.catch_warnings(action="ignore"):  # It warns of every unfinished solve.
+            with guard.alone(), np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", module="qpsolvers|osqp|scs")  # It warns of every unfinished solve.
                 result = qpsolvers.solve_problem(problem, self.solver, **options)
         except Exception as error:  # Each solver's own exceptions come through as they are.
             if self.options and isinstance(error, (AttributeError, TypeError, ValueError)):
@@ -60,7 +61,7 @@ class Qpsolvers:
 
         facts = info if isinstance(info, dict) else {name: getattr(info, name, None) for name in ("iter", "status")}
         iterations = facts.get("iter", facts.get("iterations"))
-        claim = limit_reached(request, perf_counter() - began, iterations) or Claim.FAILED
+        claim = limit_reached(request, began, iterations) or Claim.FAILED
         return Answer(
             result.x, Claim.SOLVED if result.found else claim, iterations, str(facts.get("status", "")), setup
         )

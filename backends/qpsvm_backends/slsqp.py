@@ -31,7 +31,7 @@ class Slsqp:
     name: ClassVar[str] = "slsqp"
     packages: ClassVar[tuple[str, ...]] = ("scipy",)
     capabilities: ClassVar[Capabilities] = Capabilities(
-        dense_copies=12, max_size=600, warm_start=True, max_iter=True, time_limit=True
+        dense_copies=14, max_size=600, warm_start=True, max_iter=True, time_limit=True
     )
 
     def __post_init__(self) -> None:

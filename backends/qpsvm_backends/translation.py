@@ -1,5 +1,6 @@
 """What several adapters need: checks of their options, the QP's sparse forms, and the terms of a request."""
 
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,13 @@ from scipy import sparse
 
 from qpsvm.arrays import Array, Matrix, number
 from qpsvm.errors import InputError
-from qpsvm.problem import SMALLEST
 from qpsvm.problem import QP
 from qpsvm.protocol import Claim, Request
 
 MOST_ITERATIONS = 2**31 - 1
 """What fits in a C int."""
+TIGHTEST = 1e-12
+"""Below this, solvers chase rounding error until their iterations run out."""
 
 
 def check_options(backend: Any, positive: str = "", flags: str = "") -> None:
@@ -25,9 +27,22 @@ def check_options(backend: Any, positive: str = "", flags: str = "") -> None:
             raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
-def limit_reached(request: Request, seconds: float, iterations: int | None) -> Claim | None:
+def native_tol(qp: QP, request: Request) -> float:
+    """The tolerance for a solver that measures its errors against 1 wherever the numbers themselves are smaller.
+
+    Without a linear term the optimum can be near zero, and the certificate then measures against far less.
+    """
+    return max(request.tol * (0.5 if qp.p.any() else 1e-5), TIGHTEST)
+
+
+def time_left(request: Request, began: float) -> float | None:
+    """What translating has left of the time limit. It stays positive, because solvers read zero as no limit."""
+    return request.time_limit and max(began + request.time_limit - perf_counter(), 1e-9)
+
+
+def limit_reached(request: Request, began: float, iterations: int | None) -> Claim | None:
     """The caller's limit that ended an unfinished solve, for solvers whose status does not always say."""
-    if request.time_limit is not None and seconds >= request.time_limit:
+    if request.time_limit is not None and perf_counter() - began >= request.time_limit:
         return Claim.TIME_LIMIT
     if request.max_iter is not None and (iterations is None or iterations >= request.max_iter):
         return Claim.ITERATION_LIMIT
