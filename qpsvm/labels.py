@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from qpsvm.arrays import Array, Index, as_vector, name_of, number, one_each
 from qpsvm.errors import InputError
 
+HEAVIEST = 1e100
+"""The objective has products of two weights, which must stay within float64."""
+
 
 def as_labels(y: Any, n: int) -> NDArray[Any]:
     try:
@@ -35,7 +38,7 @@ def encode(labels: NDArray[Any], weights: Array) -> tuple[NDArray[Any], Index]:
     A row of any other label has no weight, so it may count as any class.
     """
     try:
-        classes = np.unique(labels if weights.all() else labels[weights > 0])
+        classes = _distinct(labels if weights.all() else labels[weights > 0])
         codes = np.minimum(classes.searchsorted(labels), len(classes) - 1)
         if classes.dtype == object and any(label != label for label in classes):
             raise TypeError
@@ -48,12 +51,21 @@ def encode(labels: NDArray[Any], weights: Array) -> tuple[NDArray[Any], Index]:
             f"y has only one class{weighted}, {classes.tolist()[0]!r}, and a classifier needs at least two classes. "
             'For outlier detection use formulation="one_class".'
         )
-    if len(classes) > 2 and classes.dtype.kind == "f" and (classes % 1).any():
+    if len(classes) > 2 and classes.dtype.kind in "fO" and any(map(_fractional, classes)):
         raise InputError(
             f"Unknown label type: y looks continuous, with {len(classes):,} distinct values that are not all whole. "
             'For regression use formulation="epsilon_svr"; if they are classes, pass them as text.'
         )
     return classes, codes
+
+
+def _distinct(labels: NDArray[Any]) -> NDArray[Any]:
+    # Sorting every Python object, as np.unique does, takes far longer than hashing them.
+    return np.fromiter(sorted(set(labels)), object) if labels.dtype == object else np.unique(labels)
+
+
+def _fractional(label: Any) -> bool:
+    return isinstance(label, (float, np.floating)) and not label.is_integer()
 
 
 def row_weights(sample_weight: Any, n: int) -> Array:
@@ -64,6 +76,8 @@ def row_weights(sample_weight: Any, n: int) -> Array:
         raise InputError(
             f"sample_weight is negative at row {weights.argmin()}: {weights.min():g}. Use 0 to drop a row."
         )
+    if weights.max() > HEAVIEST:
+        raise InputError(f"sample_weight reaches {weights.max():g}, above {HEAVIEST:g}. Scale the weights down.")
     if not weights.any():
         raise InputError("All sample weights are zero. At least one row needs a positive weight.")
     return weights.copy()
@@ -78,11 +92,11 @@ def class_weights(
     if not isinstance(class_weight, Mapping):
         raise InputError(f'class_weight must be None, "balanced" or a dict from label to weight, not {class_weight!r}.')
     known = classes.tolist()
-    unknown = set(class_weight) - set(np.unique(labels).tolist())
+    unknown = set(class_weight) - set(_distinct(labels).tolist())
     # A fold of a cross-validation may lack a class. A key is only a mistake if it leaves some class without one.
     if unknown and not set(known) <= set(class_weight):
         raise InputError(f"class_weight names {sorted(unknown, key=str)}, which is not among the labels {known}.")
-    factors = np.array([number(class_weight.get(label, 1), "A class weight", 0, ends="[)") for label in known])
+    factors = np.array([number(class_weight.get(label, 1), "A class weight", 0, HEAVIEST, "[]") for label in known])
     if not factors.any():
         raise InputError("All class weights are zero. At least two classes need a positive weight.")
     return factors

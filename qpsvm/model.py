@@ -151,7 +151,13 @@ class Model:
         predicted = self.predict(X)
         weights = row_weights(sample_weight, len(predicted))
         if self.kind != "regression":
-            return float(np.average(predicted == as_labels(y, len(predicted)), weights=weights))
+            y = as_labels(y, len(predicted))
+            if isinstance(y[0], str) != isinstance(predicted[0], str):
+                raise InputError(
+                    f"y has labels such as {y[:1].tolist()[0]!r}, but the model's are such as "
+                    f"{predicted[:1].tolist()[0]!r}, and text never equals a number. Convert y."
+                )
+            return float(np.average(predicted == y, weights=weights))
         y = as_vector(y, "y", len(predicted))
         error, variance = dot(weights, (y - predicted) ** 2), dot(weights, (y - np.average(y, weights=weights)) ** 2)
         return 1 - error / variance if variance else float(error == 0)

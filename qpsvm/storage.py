@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from dataclasses import asdict, fields
 from enum import Enum
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,8 @@ def write(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
     arrays = {name: getattr(f, name) for name in ("support", "vectors", "shift", "coefficients", "bias")}
     arrays |= {"classes": None if as_objects else classes, "support_classes": model["support_classes"]}
     arrays["alpha"] = np.concatenate([each.alpha for each in solutions])
+    # Checksums do not cover an archive's list of members, and a model that had lost `shift` would still predict.
+    header["arrays"] = [name for name, array in arrays.items() if array is not None]
     arrays["header"] = np.frombuffer(json.dumps(header, default=lambda scalar: scalar.item()).encode(), np.uint8)
     plain: dict[str, Any] = {}
     for name, array in arrays.items():
@@ -107,10 +110,9 @@ def _fields(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
             shape = tuple(arrays[f"{name}.shape"].tolist())
             arrays[name] = csr_array(tuple(arrays[f"{name}.{part}"] for part in _CSR), shape=shape)
             arrays[name].check_format()  # The compiled loops trust the indices.
-    if not len(arrays["support"]) == arrays["vectors"].shape[0] == arrays["coefficients"].shape[0] or (
-        arrays["vectors"].shape[1] not in (0, header["n_features"])
-    ):
-        raise ValueError("its arrays do not fit together")
+    if header["labels"] is not None:
+        arrays["classes"] = np.array(header["labels"], object)
+    _check_shapes(header, arrays)
     alphas = np.split(arrays["alpha"], np.cumsum([state.pop("size") for state in header["solutions"]])[:-1])
     return {
         **{name: header[name] for name in ("formulation", "n_rows", "n_features")},
@@ -120,11 +122,25 @@ def _fields(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
             arrays["coefficients"], arrays["bias"], header["compiled"],
         ),
         "solutions": tuple(map(_solution, alphas, header["solutions"])),
-        "classes": arrays.get("classes") if header["labels"] is None else np.array(header["labels"], object),
+        "classes": arrays.get("classes"),
         "support_classes": arrays.get("support_classes"),
         "feature_names": header["feature_names"] and tuple(header["feature_names"]),
         "preparation": None if header["preparation"] is None else Preparation.from_json(header["preparation"]),
     }  # fmt: skip
+
+
+def _check_shapes(header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    count, pairs, d = len(arrays["support"]), len(header["solutions"]), header["n_features"]
+    shapes = {
+        "vectors": (count, 0 if header["kernel"]["name"] == "precomputed" else d),
+        "coefficients": (count, pairs) if pairs > 1 else (count,),
+        "bias": (pairs,),
+        "shift": (d,),
+        "classes": (isqrt(2 * pairs) + 1,),
+        "support_classes": (count,),
+    }
+    if set(header["arrays"]) - set(arrays) or any(n in arrays and arrays[n].shape != shapes[n] for n in shapes):
+        raise ValueError("its arrays do not fit together")
 
 
 def _solution(alpha: Any, state: dict[str, Any]) -> Solution:
