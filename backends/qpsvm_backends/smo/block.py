@@ -34,25 +34,23 @@ class Block:
         self.scale = 1.0 if self.engine else float(qp.reach.max()) ** 2 or 1.0
         """K is the block times this, which keeps the block within float32's range."""
         self.members: Index = np.empty(0, np.intp)
-        self.K, self.stride = np.empty(0, np.float32), 0
+        while self.most > 256 and not memory.fits(4 * _stride(self.most) ** 2):
+            self.most //= 2
+        # Rows are packed only as widely as the largest set so far needs, and pages never written take no memory.
+        self.K, self.stride = aligned(self.most * _stride(self.most), np.float32, np.empty), 0
         self.patience = 1.0
 
     def _load(self, members: Index) -> None:
         """Make K the block of `members`, which start with those that stay, in their old order."""
-        old, old_stride, q = self.K, self.stride, len(members)
-        if padded(q, np.float32) > self.stride:
-            capacity = max(min(2 * q, self.most), q)
-            if not memory.fits(4 * capacity**2):
-                capacity = self.most = q
-            # Rows a power of two apart would compete for the same cache sets.
-            self.stride = padded(capacity, np.float32) + 16
-            self.K = aligned(self.stride**2, np.float32, np.empty)
-        rows, kept = self.rows[members], 0
+        q, rows, kept = len(members), self.rows[members], 0
         cheap = self.engine is not None and self.engine.cost < REUSE_FROM
-        if not cheap or (self.K is old and q == len(self.members) and (members == self.members).all()):
-            kept = compiled.carry_over(
-                old, old_stride, self.members, self.K, self.stride, members, np.empty(q, np.intp)
-            )
+        if q == len(self.members) and (members == self.members).all():
+            return
+        if not cheap:
+            kept = compiled.carry_over(self.K, self.stride, self.members, members, np.empty(q, np.intp))
+        if (stride := _stride(q)) > self.stride:
+            compiled.widen(self.K, self.stride, stride, kept)
+            self.stride = stride
         # Only the lower triangle is computed, in strips, unless computing is quicker than mirroring.
         height = q if cheap else max(192, (q - kept) // 4) if self.engine else 256
         for first in range(kept, q, height):
@@ -62,7 +60,7 @@ class Block:
             else:
                 threads.checkpoint()
                 strip = self.qp.gram.block(rows[first:last], rows[:last]) / self.scale
-                out.reshape(-1, self.stride)[: last - first, :last] = np.where(np.abs(strip) > 1e-20, strip, 0.0)
+                out[: (last - first) * self.stride].reshape(-1, self.stride)[:, :last] = np.where(np.abs(strip) > 1e-20, strip, 0.0)
         compiled.mirror(self.K, self.stride, q if cheap else kept, q, padded(q, np.float32))
         self.members = members
 
@@ -85,3 +83,8 @@ class Block:
         if taken >= budget:
             self.patience *= 4
         return Outcome.REACHED if why == compiled.REACHED else Outcome.STALLED, taken
+
+
+def _stride(q: int) -> int:
+    """Room for a row of q. Rows a power of two apart would compete for the same cache sets."""
+    return q + -q % 128 + 16

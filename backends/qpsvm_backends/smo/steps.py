@@ -106,19 +106,28 @@ def descend(K: Any, stride: int, scale: float, members: Any, x: Any, low: Any, h
 
 
 @compiled
-def carry_over(old: Any, old_stride: int, old_members: Any, new: Any, stride: int, members: Any, places: Any) -> int:
-    """Move the entries of the leading `members` that were members before. The two blocks may be one. Returns their count."""
+def carry_over(K: Any, stride: int, old_members: Any, members: Any, places: Any) -> int:
+    """Move the entries of the leading `members` that were members before to the corner. Returns their count."""
     kept = same = 0
     for place in range(len(old_members)):
         if kept < len(members) and old_members[place] == members[kept]:
             places[kept] = place
-            same += place == kept and stride == old_stride
+            same += place == kept
             kept += 1
     for row in range(kept):
-        source, to = places[row] * old_stride, new[row * stride : row * stride + kept]
-        for column in range(same if row < same else 0, len(to)):
-            to[column] = item(old, source + item(places, column))
+        first = same if row < same else 0
+        source, to, columns = places[row] * stride, K[row * stride + first : row * stride + kept], places[first:]
+        for column in range(len(to)):
+            to[column] = item(K, source + item(columns, column))
     return kept
+
+
+@compiled
+def widen(K: Any, stride: int, wider: int, q: int) -> None:
+    """Space the first q rows out, from the end, so that none is overwritten before it has moved."""
+    for row in range(q - 1, 0, -1):
+        for at in range((q - 1) // count_of(K) * count_of(K), -1, -count_of(K)):
+            store(K, row * wider + at, load(K, row * stride + at))
 
 
 @compiled
