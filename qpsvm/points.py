@@ -72,7 +72,7 @@ class Points:
             return Points(self.X - shift)
         from scipy.sparse import csr_array
 
-        return Points(self.X - csr_array(np.ones((self.n, 1))) @ csr_array(shift[None]))
+        return Points((self.X - csr_array(np.ones((self.n, 1))) @ csr_array(shift[None])).sorted_indices())
 
     def combine(self, weights: Array) -> Array:
         """X' weights. Like `project`, it stays off BLAS's threads."""
