@@ -48,7 +48,9 @@ def fit(
     """
     solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
     task = Task(X, y, **options)
-    return train(task, solver, request, _starts(task, start), progress, warning, refine=refine, precondition=precondition)
+    return train(
+        task, solver, request, _starts(task, start), progress, warning, refine=refine, precondition=precondition
+    )
 
 
 def path(
@@ -101,7 +103,15 @@ def _starts(task: Task, start: Any) -> list[Any]:
     return alphas
 
 
-def train(task: Task, backend: Backend, request: Request, starts: list[Any], progress: bool, warning: type[Warning] = UnfinishedWarning, **how: bool) -> Model:
+def train(
+    task: Task,
+    backend: Backend,
+    request: Request,
+    starts: list[Any],
+    progress: bool,
+    warning: type[Warning] = UnfinishedWarning,
+    **how: bool,
+) -> Model:
     """Solve each of the task's QPs from its entry of `starts`. This is `fit`, once the input has been checked."""
     deadline = perf_counter() + (request.time_limit or np.inf)
     solutions: dict[int, Solution] = {}

@@ -14,6 +14,8 @@ ROUNDS = 12
 """Fresh gradients. Two or three suffice unless the first working set missed some violators."""
 SPARE = 512
 """Variables at a bound that a round may let go."""
+FEW_FREE = 200
+"""Free variables up to which steps are cheap enough to go on to the rounding floor, far beyond the tolerance."""
 MOST_FREE = 8192
 """A larger free block takes seconds to factor, each time."""
 WORK = 2e10
@@ -39,7 +41,8 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
         stuck += 1
         if certificate.violation <= lowest:
             best, lowest, stuck = alpha, certificate.violation, 0
-        target = max(min(tol, 1e-6) * 1e-6, certificate.floor / 2)
+        free = int(np.count_nonzero((alpha > 0) & (alpha < qp.upper)))
+        target = max(min(tol, 1e-6) * (1e-6 if free <= FEW_FREE else 1e-2), certificate.floor / 2)
         if lowest <= target or stuck > 3 or work <= 0 or not certificate.multipliers:
             break
         if is_ray(qp, alpha, judge.gradient):
@@ -50,7 +53,6 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
         sign, upper, rows = qp.sign[chosen], qp.upper[chosen], qp.index[chosen]
         x, g = sign * alpha[chosen], sign * judge.gradient[chosen]
         low, high = np.minimum(sign * upper, 0.0), np.maximum(sign * upper, 0.0)
-        free = int(np.count_nonzero((low < x) & (x < high)))
         cost = 3e6 + 4 * len(chosen) * free + free**3 / 300
         if not (steps := min(8 * len(chosen) + 32, int(work / cost))):
             break

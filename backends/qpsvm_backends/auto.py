@@ -9,8 +9,8 @@ from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Backend, Capabilities, Request
 from qpsvm.registry import get_backend
 
-FEW_FEATURES = 400
-"""Up to here, an interior-point step on a linear kernel (rows x features^2) beats the many passes of decomposition."""
+FEW_FEATURES = 2e7
+"""Rows x features^2 up to which the factored form takes under 0.1 s. Beyond, smo goes there only once it stalls."""
 STIFF = 100.0
 """C x mean K[i, i], above which SMO crawls on a low-rank kernel. Below it SMO is up to ten times quicker."""
 DENSE_UP_TO = 12_000
@@ -28,7 +28,11 @@ class Auto:
 
     def choose(self, qp: QP) -> Iterator[Backend]:
         rank = qp.rank
-        factored = rank is not None and rank <= FEW_FEATURES and qp.curvature * qp.upper.max() > STIFF * qp.gradient_unit
+        factored = (
+            rank is not None
+            and qp.n * rank**2 <= FEW_FEATURES
+            and qp.curvature * qp.upper.max() > STIFF * qp.gradient_unit
+        )
         if factored:
             yield get_backend("ipm")
         yield get_backend("smo")

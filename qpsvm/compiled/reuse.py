@@ -56,7 +56,9 @@ class Reuse:
         self.slot[missing] = self.stored + np.arange(len(missing))
         self.stored += len(missing)
         sums, slots = np.zeros(self.store.shape[1]), self.slot[columns]
-        threads.spread(lambda k: _add_rows(self.store, slots, weights, sums, k * STRIP), -(-n // STRIP), threads.count())
+        threads.spread(
+            lambda k: _add_rows(self.store, slots, weights, sums, k * STRIP), -(-n // STRIP), threads.count()
+        )
         return sums[rows]
 
 

@@ -36,10 +36,10 @@ class Smo:
 
     def solve(self, qp: QP, request: Request) -> Answer:
         from qpsvm_backends.smo.block import Block
-        from qpsvm_backends.smo.outer import decompose
+        from qpsvm_backends.smo.outer import Decomposition
 
         newton = Newton(qp, self.working_set) if self.newton else None
-        answer = decompose(qp, request, Block(qp, self.working_set), newton)
+        answer = Decomposition(qp, request, Block(qp, self.working_set), newton).solve()
         if newton is None or not newton.rounds:
             return answer
         note = f"SMO stalled, and ipm solved {newton.rounds} working sets"
@@ -76,6 +76,6 @@ class Decomposed:
         delegate = Delegate(self.inner, self.working_set, FRESH)
         if qp.n <= min(delegate.fresh, delegate.most):
             return delegate.whole(qp, request)
-        from qpsvm_backends.smo.outer import decompose
+        from qpsvm_backends.smo.outer import Decomposition
 
-        return decompose(qp, request, delegate, None)
+        return Decomposition(qp, request, delegate, None).solve()

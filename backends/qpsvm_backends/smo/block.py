@@ -16,14 +16,13 @@ REUSE_FROM = 64
 """Multiply-adds per kernel value from which copying it is quicker than computing it again."""
 SLICE = 2e8
 """Steps x variables between two chances to see Ctrl-C, some 0.05 s."""
-import os
-
-FRESH = int(os.environ.get("FRESH", 512))
+FRESH = 512
+"""New variables in each working set. 256 makes too many rounds, and 1,024 too costly a first block."""
 
 
 class Block:
     message = "SMO stalled"
-    growth = float(os.environ.get("GROW", 0))
+    growth = 0.5
 
     def __init__(self, qp: QP, most: int) -> None:
         self.qp, self.most, self.fresh = qp, min(most, qp.n), FRESH
@@ -60,7 +59,9 @@ class Block:
             else:
                 threads.checkpoint()
                 strip = self.qp.gram.block(rows[first:last], rows[:last]) / self.scale
-                out[: (last - first) * self.stride].reshape(-1, self.stride)[:, :last] = np.where(np.abs(strip) > 1e-20, strip, 0.0)
+                out[: (last - first) * self.stride].reshape(-1, self.stride)[:, :last] = np.where(
+                    np.abs(strip) > 1e-20, strip, 0.0
+                )
         compiled.mirror(self.K, self.stride, q if cheap else kept, q, padded(q, np.float32))
         self.members = members
 

@@ -8,6 +8,8 @@ from qpsvm.compiled.simd import compiled, inline, item
 
 BINS = 256
 """The histogram that finds the worst violators without sorting them."""
+GREEDY = 0.25
+"""The part of the new variables that are the worst violators. With all of them so, large fits took twice as long."""
 
 
 @compiled
@@ -66,16 +68,16 @@ def _bin(x: Any, low: Any, high: Any, score: Any, group: Any, ends: Any, level: 
 
 
 @inline
-def _share_out(counts: Any, violators: int, quota: float, greedy: float, pool: float) -> None:
+def _share_out(counts: Any, violators: int, quota: float) -> None:
     """Turn each bin's count into the share of it to take.
 
-    The worst violators alone tend to be outliers that pull against each other, so only a `greedy` part of the quota
+    The worst violators alone tend to be outliers that pull against each other, so only a GREEDY part of the quota
     goes to them. The rest is spread evenly over the first `violators` bins, as far as those hold enough.
     """
     spread = 0.0
     for place in range(violators):
         spread += counts[place]
-    left, thin = greedy * quota, (1 - greedy) * quota / max(min(spread, pool * quota) - greedy * quota, (1 - greedy) * quota)
+    left, thin = GREEDY * quota, (1 - GREEDY) * quota / max(spread - GREEDY * quota, (1 - GREEDY) * quota)
     rest = quota - left
     for place in range(BINS):
         count = counts[place]
@@ -86,7 +88,7 @@ def _share_out(counts: Any, violators: int, quota: float, greedy: float, pool: f
 
 @compiled
 def choose(x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, ends: Any, level: Any, violation: float,
-           last: Any, free: int, keep: int, fresh: int, greedy: float, pool: float, chosen: Any, members: Any, others: Any, shares: Any) -> int:  # fmt: skip
+           last: Any, free: int, keep: int, fresh: int, chosen: Any, members: Any, others: Any, shares: Any) -> int:  # fmt: skip
     """Split `active` into `members` and `others`, and return the number of members.
 
     The members are the newest `keep` free variables of the `last` working set, in their order; each group's worst
@@ -114,7 +116,11 @@ def choose(x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, end
             shares[side, place] = 0.0
     for at in range(len(active)):
         v = item(active, at)
-        if (free <= keep) & (item(low, v) < item(x, v)) & (item(x, v) < item(high, v)) and not chosen[v] and size < len(members):
+        if (
+            (free <= keep) & (item(low, v) < item(x, v)) & (item(x, v) < item(high, v))
+            and not chosen[v]
+            and size < len(members)
+        ):
             members[size], chosen[v] = v, True
             size += 1
         side, place = _bin(x, low, high, score, group, ends, level, width, v)
@@ -133,7 +139,7 @@ def choose(x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, end
         quota = (fresh - spent) / (sides - short) if short < sides else fresh
     for side in range(sides):
         beyond = abs(ends[side // 2, side % 2] - level[side // 2]) / width
-        _share_out(shares[side], int(min(beyond, BINS - 1.0)) + 1 if beyond >= 0 else 0, quota, greedy, pool)
+        _share_out(shares[side], int(min(beyond, BINS - 1.0)) + 1 if beyond >= 0 else 0, quota)
         shares[side, BINS] = 0.5
 
     outside = 0

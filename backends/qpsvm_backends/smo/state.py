@@ -8,11 +8,11 @@ import numpy as np
 from qpsvm.arrays import EPS, Array, Index, dot
 from qpsvm.certificate import is_ray, margin_at
 from qpsvm.problem import QP
-import os
-E = lambda k, d: float(os.environ.get(k, d))
-SLACK = E("SLACK", 0.5)
-GREEDY = E("GREEDY", 0.25)
-POOL = E("POOL", 1e9)
+
+SLACK = 0.5
+"""A variable is dropped once its score holds it at a bound by this many violations. At 0.25 too many come back."""
+FULL = 0.9
+"""The part of the largest working set that the free variables may fill before they have to take turns."""
 
 
 class State:
@@ -67,13 +67,16 @@ class State:
         count = len(self.active)
         if count <= min(self.free + 1.5 * fresh, most):
             keep = fresh = count
+        elif self.free > most * FULL:
+            # The free variables take turns anyway, and SMO's steps are cheaper on a small set.
+            keep = fresh = min(2 * fresh, most // 2)
         else:
-            fresh = min(max(fresh, int(growth * self.free)), most // 2)
+            fresh = min(max(fresh, int(growth * self.free)), most // 2, most - self.free)
             keep = most - fresh
         members, others = np.empty(min(count, most), np.intp), np.empty(count, np.intp)
         shares = np.empty((2 * len(self.level), self.loops.BINS + 1))
         size = self.loops.choose(
-            *self._view(), violation, self._members, self.free, keep, fresh, GREEDY, POOL, self._chosen, members, others, shares
+            *self._view(), violation, self._members, self.free, keep, fresh, self._chosen, members, others, shares
         )
         self._members = members[:size]
         return self._members, others[: count - size]
@@ -108,5 +111,7 @@ class Inner(Protocol):
     """The precision in which scores need updating."""
     message: str
 
-    def improve(self, state: State, members: Index, target: float, steps: float, deadline: float) -> tuple[Outcome, int]:
+    def improve(
+        self, state: State, members: Index, target: float, steps: float, deadline: float
+    ) -> tuple[Outcome, int]:
         """Update x and the score of `members`, until they violate by at most `target`. Also returns its steps."""
