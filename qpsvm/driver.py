@@ -207,7 +207,10 @@ class _Run:
         self.attempts.append(Attempt(backend.name, answer.claim, tol, scale, raw.gap, raw.infeasibility))
         stopped = self._ended_by_caller(answer.claim)
         if alpha is None or raw is NO_ANSWER:
-            return _Result(answer, raw, None, raw, _LIMITS[answer.claim] if stopped else Status.FAILED)
+            if not stopped:
+                return _Result(answer, raw, None, raw, Status.FAILED)
+            alpha = vertex(self.qp) if self.start is None else self.start
+            return _Result(answer, raw, alpha, self.judge.examine(alpha), _LIMITS[answer.claim])
 
         tol, qp = self.request.tol, self.qp
         if self.refine:
@@ -237,7 +240,8 @@ class _Run:
             qp, unit = presolve.scaled(qp), qp.unit
         left = None if self.request.time_limit is None else max(self.deadline - perf_counter(), 1e-6)
         start = None if self.start is None else self.start / unit
-        request = Request(tol, self.request.max_iter, left, start, self.request.progress, None if scale else self.judge)
+        judge = None if scale else self.judge
+        request = Request(tol, self.request.max_iter, left, start, self.request.progress, judge, self.refine)
         self._book("setup")
         returned = backend.solve(qp, request)
         self._book("solve")

@@ -62,8 +62,12 @@ class Gram(ABC):
 
     def product(self, rows: Index, columns: Index, weights: Array, precision: Any = None) -> Array:
         """K[rows, columns] @ weights."""
-        if self._dense is not None and 8 * len(rows) * len(columns) > self.n**2:
-            return (self._dense @ np.bincount(columns, weights, self.n))[rows]
+        if self._dense is not None and 16 * len(rows) > self.n:
+            # Whole rows of the symmetric K are far quicker to read than scattered entries.
+            total = np.zeros(self.n)
+            for at in range(0, len(columns), 64):
+                total += np.einsum("j,ji->i", weights[at : at + 64], self._dense[columns[at : at + 64]])
+            return total[rows]
         return tiled_product(lambda i, j: self.block(rows[i], columns[j]), len(rows), weights)
 
     def dense(self) -> Array:
@@ -209,8 +213,9 @@ def engine_for(kernel: Kernel, points: Points) -> Engine | None:
     if kernel not in points.compiled:
         from qpsvm.compiled.engine import Engine
 
+        twin = Points(points.X, points.norms)  # Not `points`, or a reference cycle would keep X alive.
         able = kernel.function is None and not (kernel.radial and points.sparse and not kernel.from_norms(points))
-        points.compiled[kernel] = Engine(kernel, points) if able else None
+        points.compiled[kernel] = Engine(kernel, twin) if able else None
     return points.compiled[kernel]
 
 
@@ -231,7 +236,12 @@ def tiled_product(block: Any, n_rows: int, weights: Any) -> Array:
 def submatrix(K: Array, rows: Index, columns: Index) -> Array:
     if len(rows) == len(columns) == len(K) and (rows == columns).all() and (np.diff(rows) == 1).all():
         return K.copy()
-    return K[rows[:, None], columns]
+    if 16 * len(columns) < len(K):
+        return K[rows[:, None], columns]
+    part = np.empty((len(rows), len(columns)))
+    for at in range(0, len(rows), 32):  # Several times quicker than indexing both axes at once.
+        K[rows[at : at + 32]].take(columns, axis=1, out=part[at : at + 32], mode="clip")
+    return part
 
 
 def symmetric(K: Array, what: str) -> Array:

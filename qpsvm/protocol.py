@@ -50,6 +50,8 @@ class Request:
     progress: Callable[[Progress], None] | None = None
     judge: Judge | None = None
     """The driver's judge of this QP, if it was not scaled. A float64 pass made through it is not made again."""
+    refined: bool = True
+    """Whether `tol` will be held against the refined answer's violation. If not, it is against this answer's gap."""
 
 
 @dataclass(frozen=True)

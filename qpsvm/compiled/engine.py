@@ -151,7 +151,7 @@ class Engine:
             source[len(rows) * d :] = 0.0
         depth = loops.gather(*self.layout, d, rows, source, slots, ends, slot_of)
 
-        own = points is self.sources
+        own = points.X is self.sources.X
         target_bias = np.zeros(padded(n, dtype), dtype)
         target_bias[:n] = (self.target_bias if own else self._bias(points))[targets]
         arguments = (

@@ -28,13 +28,13 @@ class Decomposition:
     def __init__(self, qp: QP, request: Request, inner: Inner, fallback: Inner | None) -> None:
         self.qp, self.request, self.inner, self.fallback = qp, request, inner, fallback
         self.deadline, self.limit = perf_counter() + (request.time_limit or np.inf), request.max_iter or np.inf
-        self.iterations = 0
+        self.iterations, self.tol = 0, request.tol
         start = vertex(qp) if request.start is None else request.start
         self.state = State(qp, start, qp.gradient(start, inner.precision), inner.precision)
 
     def solve(self) -> Answer:
-        qp, state, tol = self.qp, self.state, self.request.tol
-        judge, best, idle, exact = self.request.judge or Judge(qp), NO_ANSWER, 0, np.inf
+        qp, state, request = self.qp, self.state, self.request
+        judge, best, idle, exact = request.judge or Judge(qp), NO_ANSWER, 0, np.inf
         while True:
             outcome = self._rounds(first=exact == np.inf)
             alpha = np.abs(state.x)
@@ -42,13 +42,15 @@ class Decomposition:
                 return self._answer(Claim.ITERATION_LIMIT if self.iterations >= self.limit else Claim.TIME_LIMIT)
             state.reset(alpha, judge.gradient_at(alpha, np.float64))
             last, exact = exact, state.survey() / state.margin
-            if outcome is Outcome.REACHED and tol < exact < last / 2 and not state.unbounded:
+            if outcome is Outcome.REACHED and self.tol < exact < last / 2 and not state.unbounded:
                 continue
 
             if (verdict := judge.examine(alpha)).infeasibility > FEASIBLE:  # Rounding, from when alpha was far larger.
                 verdict = judge.examine(alpha := project(qp, alpha, (alpha > 0) & (alpha < qp.upper)), np.float64)
                 state.reset(alpha, judge.gradient)
-            if verdict.violation <= max(tol, verdict.floor):
+            if not request.refined and verdict.violation <= self.tol and verdict.gap > request.tol:
+                self.tol = verdict.violation * request.tol / verdict.gap
+            if verdict.violation <= max(self.tol, verdict.floor):
                 return self._answer(Claim.SOLVED if verdict.floor <= WORST_FLOOR else Claim.INACCURATE)
             if state.unbounded and is_ray(qp, alpha, judge.gradient):
                 return self._answer(Claim.UNBOUNDED)
@@ -70,7 +72,7 @@ class Decomposition:
                 support = int(np.count_nonzero(state.x))
                 request.progress(Progress(self.iterations, violation / state.margin, request.tol, support))
             rough = ROUGH if first and len(state.active) < qp.n else 0.0
-            target = max(max(AIM * request.tol, rough) * state.margin, state.drift)
+            target = max(max(AIM * self.tol, rough) * state.margin, state.drift)
             # After a verdict there is always one round, since the judge knows better than any estimate of drift.
             if (not violation > target and (first or lowest < np.inf)) or state.on_ray():
                 break
