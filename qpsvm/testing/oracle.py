@@ -94,7 +94,7 @@ class Oracle:
     def read(self, alpha: Any) -> Reading:
         alpha = np.asarray(alpha, Long)
         signed = self.side * alpha
-        h = self.K[:, self.row] @ signed
+        h = self.K @ signed.reshape(-1, len(self.K)).sum(axis=0)
         wanted = self.target - h[self.row]
         holds, tight = alpha < self.upper, alpha > 0
         at_least, at_most = np.where(self.side > 0, holds, tight), np.where(self.side > 0, tight, holds)

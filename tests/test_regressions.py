@@ -1,0 +1,58 @@
+"""Each of these is a failure that the comparison, the property tests or the deep run once found."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn.datasets import load_iris
+
+import qpsvm
+from qpsvm.testing import Problem, assert_backends_agree
+from qpsvm.testing.deep import examine
+
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+
+def test_a_speck_off_a_bound_does_not_move_b_from_the_middle_of_its_interval():
+    def nearly(qp, request):
+        return qp.upper * [1 - 1e-15, 1, 1, 1]
+
+    model = qpsvm.fit([[0], [1], [2], [10]], [-1, -1, 1, 1], nearly, kernel="linear", C=1e-3)
+    assert model.b == pytest.approx((-1 + 0.89) / 2)
+
+
+@pytest.mark.parametrize(
+    ("problem", "backend"),
+    [
+        (Problem(kernel="rbf", shape="low_rank", rows=15, features=5, C=0.01, gamma=0.3, seed=187), "ipm"),
+        (Problem("epsilon_svr", "rbf", "imbalanced", rows=6, C=0.01, epsilon=0.5, seed=28), "slsqp"),
+        (Problem("nu_svr", "laplacian", "low_rank", rows=8, C=0.1, seed=7), "libsvm"),
+    ],
+    ids=str,
+)
+def test_backends_agree_on_b_without_a_free_support_vector(problem, backend):
+    assert_backends_agree(problem.qp(), backends=[backend])
+
+
+def test_a_gap_is_never_negative():
+    qp = qpsvm.dual(load_iris().data, formulation="one_class", kernel="linear")
+    assert qpsvm.solve(qp, "osqp").raw.gap >= 0
+
+
+def test_sparse_rows_with_an_offset_give_the_laplacian_model_of_dense_rows():
+    X = np.random.default_rng(0).normal(size=(20, 3)) + 1000
+    sparse, dense = (qpsvm.fit(each, formulation="one_class", kernel="laplacian") for each in (csr_array(X), X))
+    np.testing.assert_allclose(sparse.alpha, dense.alpha, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        # The two variables of a row were both large, and cancelled.
+        Problem("nu_svr", shape="low_rank", rows=2, C=1e-6, nu=1.0, weights="spread", scale=1e7, targets=1e-6, seed=50),
+        # The first solver ended at a far-off point, where the floor is high.
+        Problem("epsilon_svr", rows=16, C=1e8, epsilon=0.5, targets=1e-7, seed=25121276),
+    ],
+    ids=str,
+)
+def test_auto_certifies_a_problem_whose_optimum_has_a_low_floor(problem):
+    assert examine(problem, "auto")[0].outcome in ("optimal", "rescued")
