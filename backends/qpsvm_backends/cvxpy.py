@@ -10,7 +10,6 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from qpsvm.errors import InputError
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends import guard, subsolvers
@@ -23,8 +22,11 @@ CLAIMS = {
     cp.UNBOUNDED: Claim.UNBOUNDED,
 }
 LINEAR_ONLY = {"CBC", "CUOPT", "GLOP", "GLPK", "GLPK_MI", "PDLP", "SCIPY"}
-# Without this, CVXPY drops the point at which Clarabel could make no more progress, which is often excellent.
-OWN_OPTIONS = {"clarabel": {"accept_unknown": True}}
+# CVXPY drops the point of any solve that ends short of its tolerance, however good that point is.
+OWN_OPTIONS: dict[str, dict[str, Any]] = {
+    "clarabel": {"accept_unknown": True},
+    "cvxopt": {"reltol": 1e-6, "abstol": 1e-7, "feastol": 1e-6},  # In CVXPY's cone form it seldom gets further.
+}
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ class Cvxpy:
     """The solver's own options. They win over those that follow from the request."""
 
     def __post_init__(self) -> None:
-        if self.solver != "clarabel":  # CVXPY depends on Clarabel, and listing the others imports them all.
-            subsolvers.check_installed("CVXPY", self.solver, _installed())
+        installed = ["clarabel"] if self.solver == "clarabel" else _installed()  # Listing them imports them all.
+        subsolvers.check_choice("CVXPY", self.solver, self.options, installed)
         object.__setattr__(self, "solver", self.solver.lower())
 
     @property
@@ -54,20 +56,20 @@ class Cvxpy:
         began = perf_counter()
         dialect, chosen = subsolvers.dialect(self.solver), OWN_OPTIONS.get(self.solver, {}) | dict(self.options)
         with guard.alone(), np.errstate(all="ignore"):
+            # These are the three steps of problem.solve, which would also warn, and raise on failure.
             problem, alpha = _model(qp)
             try:
-                # These are the three steps of problem.solve, which would also warn, and raise on failure.
                 with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", "Forming a nonconvex expression")  # That is rounding too.
+                    warnings.filterwarnings("ignore", "Forming a nonconvex expression")  # Rounding, as in _model.
                     data, chain, inverse = problem.get_problem_data(self.solver.upper(), solver_opts=dict(chosen))
-                setup = perf_counter() - began
-                options = dialect.options(qp, request, began) | chosen
+            except (cp.SolverError, ValueError) as error:
+                return Answer(None, Claim.FAILED, message=str(error))
+            setup, options = perf_counter() - began, dialect.options(qp, request, began) | chosen
+            try:
                 native = chain.solve_via_data(problem, data, solver_opts=options)
-                result = chain.invert(native, inverse)
             except (cp.SolverError, ArithmeticError, TypeError, ValueError) as error:
-                if self.options and isinstance(error, (TypeError, ValueError)):
-                    raise InputError(f"{self.name} refused the options {dict(self.options)}: {error}") from error
-                return Answer(None, Claim.FAILED, message=f"{type(error).__name__}: {error}")
+                return subsolvers.failure(self, error, setup)
+            result = chain.invert(native, inverse)
         subsolvers.check_interrupt(native.get("info") if isinstance(native, dict) else getattr(native, "info", None))
 
         claim, iterations = CLAIMS.get(result.status, Claim.FAILED), result.attr.get("num_iters")
@@ -84,8 +86,7 @@ def _model(qp: QP) -> tuple[cp.Problem, cp.Variable]:
         square = cp.quad_form(alpha, cp.psd_wrap(qp.Q()))
     constraints = [qp.equalities() @ alpha == qp.total, alpha >= 0]
     if len(bounded):
-        # Conic solvers start from the right-hand side, so a large C belongs on the left.
-        size = np.maximum(qp.upper[bounded], 1.0)
+        size = np.maximum(qp.upper[bounded] / subsolvers.ORDINARY_BOUND, 1.0)  # The same rows, better posed.
         constraints.append(alpha[bounded] / size <= qp.upper[bounded] / size)
     return cp.Problem(cp.Minimize(square / 2 + qp.p @ alpha), constraints), alpha
 

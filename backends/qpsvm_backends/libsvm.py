@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn import svm
 
-from qpsvm.arrays import EPS, Array, Index, is_sparse, to_dense
+from qpsvm.arrays import EPS, Array, Index, is_sparse, number, to_dense
 from qpsvm.errors import InputError
 from qpsvm.gram import KernelGram
 from qpsvm.problem import QP
@@ -35,7 +35,8 @@ class Libsvm:
     )
 
     def __post_init__(self) -> None:
-        check_options(self, positive="cache_size", flags="shrinking")
+        number(self.cache_size, "cache_size", 0)
+        check_options(self, flags="shrinking")
 
     def solve(self, qp: QP, request: Request) -> Answer:
         began = perf_counter()
@@ -65,8 +66,10 @@ def _model(qp: QP, kept: Index) -> tuple[Any, Index, Array]:
     p, sign, total, half = qp.p[kept], qp.sign[kept], qp.total, len(kept) // 2
     balanced = len(total) == 1 and total[0] == 0
     by_sign = len(total) == 2 and total[0] == -total[1] > 0 and (qp.group[kept] == (sign < 0)).all()
-    # At nu = 1, LIBSVM reads past its arrays or refuses if its own sum of the weights rounds the other way.
-    nu = float(np.abs(total).sum() / qp.upper.sum()) * (1 - 4 * EPS * len(kept) ** 0.5)
+    nu = float(np.abs(total).sum() / qp.upper.sum())
+    # At the largest feasible nu, LIBSVM refuses, or writes past an array, if its own sum of the weights rounds up.
+    smallest_group = float(np.bincount(qp.group, qp.upper).min())
+    nu = nu and min(nu, len(total) * smallest_group / qp.upper.sum() * (1 - 2 * len(kept) * EPS))
 
     first, second = kept[:half], kept[half:]
     paired = all(np.array_equal(trait[first], trait[second]) for trait in (qp.index, qp.upper))
@@ -76,7 +79,7 @@ def _model(qp: QP, kept: Index) -> tuple[Any, Index, Array]:
         if np.ptp(widths) <= noise and balanced and epsilon >= -noise:
             return svm.SVR(epsilon=max(epsilon, 0.0)), first, y
         if np.ptp(widths) <= noise and by_sign and nu > 0:
-            return svm.NuSVR(nu=2 * nu), first, y
+            return svm.NuSVR(nu=min(2 * nu, 1.0)), first, y
     if balanced and (p == -1).all():
         return svm.SVC(), kept, sign
     if by_sign and nu > 0 and not p.any():

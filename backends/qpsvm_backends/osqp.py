@@ -9,6 +9,8 @@ import numpy as np
 from osqp import OSQP, OSQPException, SolverStatus
 from scipy import sparse
 
+from qpsvm.arrays import Array
+from qpsvm.certificate import Judge
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends import guard
@@ -68,7 +70,7 @@ class Osqp:
             except OSQPException as error:
                 return Answer(None, Claim.FAILED, message=f"OSQP's setup failed with code {error}", setup=setup)
             if request.start is not None:
-                solver.warm_start(x=request.start)
+                solver.warm_start(x=request.start, y=_duals(qp, request.start))
             result = solver.solve(raise_error=False)
             if result.info.status_val == SolverStatus.OSQP_SIGINT or _interrupted_late(solver):
                 guard.pass_on_interrupt()
@@ -81,6 +83,14 @@ class Osqp:
         points = {Claim.UNBOUNDED: result.dual_inf_cert, Claim.NON_CONVEX: None, Claim.FAILED: None}
         alpha = points.get(claim, result.x)
         return Answer(None if alpha is None else alpha.copy(), claim, info.iter, info.status, setup)
+
+
+def _duals(qp: QP, alpha: Array) -> Array:
+    """The multipliers that go with alpha. Without them ADMM leaves even an optimal start at its first step."""
+    judge = Judge(qp)
+    m = np.array(judge.examine(alpha).multipliers or np.zeros(len(qp.total)))
+    push = -judge.gradient - qp.sign * m[qp.group]
+    return np.r_[m, push * np.where(push > 0, alpha >= qp.upper, alpha <= 0)]
 
 
 def _interrupted_late(solver: Any) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 import qpsolvers
 from scipy import sparse
 
-from qpsvm.errors import InputError
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends import guard, subsolvers
@@ -24,7 +23,7 @@ class Qpsolvers:
     """The solver's own options. They win over those that follow from the request."""
 
     def __post_init__(self) -> None:
-        subsolvers.check_installed("qpsolvers", self.solver, qpsolvers.available_solvers)
+        subsolvers.check_choice("qpsolvers", self.solver, self.options, qpsolvers.available_solvers)
         object.__setattr__(self, "solver", self.solver.lower())
 
     @property
@@ -53,9 +52,7 @@ class Qpsolvers:
                 warnings.filterwarnings("ignore", module="qpsolvers|osqp|scs")  # It warns of every unfinished solve.
                 result = qpsolvers.solve_problem(problem, self.solver, **options)
         except Exception as error:  # Each solver's own exceptions come through as they are.
-            if self.options and isinstance(error, (AttributeError, TypeError, ValueError)):
-                raise InputError(f"{self.name} refused the options {dict(self.options)}: {error}") from error
-            return Answer(None, Claim.FAILED, message=f"{type(error).__name__}: {error}", setup=setup)
+            return subsolvers.failure(self, error, setup)
         info = result.extras.get("info", result.extras)
         subsolvers.check_interrupt(info)
 

@@ -1,14 +1,19 @@
 """The solvers behind CVXPY and qpsolvers. Both pass options through, so a request needs each solver's own words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from qpsvm.errors import BackendUnavailableError
+import numpy as np
+
+from qpsvm.errors import BackendUnavailableError, InputError
 from qpsvm.problem import QP
-from qpsvm.protocol import Capabilities, Request
+from qpsvm.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends import guard
 from qpsvm_backends.translation import MOST_ITERATIONS, TIGHTEST, native_tol, time_left
+
+ORDINARY_BOUND = 100.0
+"""Bounds up to here need no care. A bound of a million can already stall Clarabel, or let it stop early."""
 
 
 @dataclass(frozen=True)
@@ -21,10 +26,14 @@ class Dialect:
     max_iter: str | None = None
     time_limit: str | None = None
     fixed: dict[str, Any] = field(default_factory=dict)
+    times_alpha: str | None = None
+    """A tolerance that it multiplies by the size of alpha, so that a large C would let large errors pass."""
 
     def options(self, qp: QP, request: Request, began: float) -> dict[str, Any]:
         tol = native_tol(qp, request)
         options = self.fixed | {name: max(share * tol, TIGHTEST) for name, share in self.tolerances.items()}
+        if self.times_alpha and ORDINARY_BOUND < (largest := float(qp.upper.max())) < np.inf:
+            options[self.times_alpha] = max(options[self.times_alpha] * ORDINARY_BOUND / largest, TIGHTEST / 10)
         iterations = min(request.max_iter or 0, MOST_ITERATIONS)
         limits = {self.max_iter: iterations, self.time_limit: time_left(request, began)}
         return options | {name: limit for name, limit in limits.items() if name and limit}
@@ -38,6 +47,7 @@ DIALECTS = {
         "clarabel", {"tol_gap_rel": 0.2, "tol_gap_abs": 0.2, "tol_feas": 0.2}, "max_iter", "time_limit",
         # By default it calls a QP with a large C unbounded. Its thread pool hangs in a forked child.
         {"tol_infeas_abs": 0.0, "tol_infeas_rel": 0.0, "reduced_tol_infeas_rel": 0.0, "max_threads": 1},
+        times_alpha="tol_feas",
     ),
     "cvxopt": Dialect("cvxopt", {"reltol": 1, "abstol": 0.1, "feastol": 1}, "maxiters"),
     "highs": Dialect(
@@ -64,12 +74,22 @@ def dialect(solver: str) -> Dialect:
     return DIALECTS.get(solver.lower(), Dialect(solver.lower()))
 
 
-def check_installed(family: str, solver: object, installed: Iterable[str]) -> None:
+def check_choice(family: str, solver: object, options: object, installed: Iterable[str]) -> None:
+    if not isinstance(options, Mapping):
+        raise InputError(f"options must be a dict of the solver's own options, not {options!r}.")
     names = sorted(name.lower() for name in installed)
     if str(solver).lower() not in names:
         raise BackendUnavailableError(
             f"{family} has no QP solver {solver!r} here. Install it, or use one of: {', '.join(names)}."
         )
+
+
+def failure(backend: Any, error: Exception, setup: float) -> Answer:
+    """A solver's exception as an answer, unless it is the kind with which solvers refuse the caller's options."""
+    cause = error.args[0] if error.args and isinstance(error.args[0], Exception) else error  # CVXPY wraps some.
+    if backend.options and isinstance(cause, (AttributeError, TypeError, ValueError)):
+        raise InputError(f"{backend.name} refused the options {dict(backend.options)}: {error}") from error
+    return Answer(None, Claim.FAILED, message=f"{type(error).__name__}: {error}", setup=setup)
 
 
 def check_interrupt(info: Any) -> None:
