@@ -248,7 +248,7 @@ def _sides(n_pairs: int) -> Any:
     return csc_array((signs, np.transpose(np.triu_indices(k, 1)).ravel(), np.arange(0, 2 * n_pairs + 1, 2)))
 
 
-def _rho(formulation: str, solution: Solution) -> float:
+def _rho(formulation: str, solution: Solution, pair: Sequence[Any] = ()) -> float:
     """The margin by which nu-SVC's solution is divided, so that its support vectors lie at +1 and -1."""
     certificate = solution.certificate
     if formulation != "nu_svc" or not certificate.multipliers:
@@ -259,8 +259,9 @@ def _rho(formulation: str, solution: Solution) -> float:
     if not solution.certified or (solution.raw is certificate and certificate.violation > 1e-3):
         return abs(rho) or 1.0
     raise NotSeparableError(
-        f"nu-SVC has no margin (rho = {rho:.1e}): at this nu the classes' reduced hulls overlap, so the optimum is "
-        'w = 0. Raise nu, choose a more flexible kernel, or use formulation="c_svc".',
+        f"nu-SVC has no margin between the classes {' and '.join(map(repr, pair))} (rho = {rho:.1e}): at this nu their "
+        "reduced hulls overlap, so the optimum is w = 0. Raise nu, choose a more flexible kernel, or use "
+        'formulation="c_svc" (the estimator SVC).',
         solution,
     )
 
@@ -277,5 +278,6 @@ def _read(task: Task, pair: int, solution: Solution) -> tuple[Index, Array, floa
         # A point on the boundary is an inlier, so the boundary moves out by all that is uncertain about it.
         doubt = min(certificate.violation, 1e-3) + 8 * certificate.floor
         bias += doubt * certificate.margin + 64 * EPS * abs(bias)
-    rho, support = _rho(task.formulation, solution), alpha.nonzero()[0]
+    labels = () if task.classes is None else task.classes.take(task.pairs[pair]).tolist()
+    rho, support = _rho(task.formulation, solution, labels), alpha.nonzero()[0]
     return rows[support], alpha[support] / rho, bias / rho

@@ -23,6 +23,8 @@ import qpsvm
 from qpsvm import estimators
 from qpsvm.estimators import SVC, SVR, NuSVC
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 NAMES = {"SVC": "c_svc", "NuSVC": "nu_svc", "SVR": "epsilon_svr", "NuSVR": "nu_svr", "OneClassSVM": "one_class"}
 every_estimator = pytest.mark.parametrize("name", NAMES)
 
@@ -113,11 +115,10 @@ def test_decision_values_on_real_data_are_scikit_learns(data, name, backend):
     X, y = real(data)
     X = minmax_scale(X, (-1, 1)) if data == "abalone" else X
     if backend != "auto" and not os.environ.get("QPSVM_SLOW_TESTS"):
-        X, y = X[:: len(X) // 250], y[:: len(X) // 250]
-    elif not os.environ.get("QPSVM_SLOW_TESTS"):
-        X, y = X[:: max(len(X) // 1400, 1)], y[:: max(len(X) // 1400, 1)]
+        rows = np.argsort(y, kind="stable")[:: len(X) // 250]  # A sample with the classes' own proportions.
+        X, y = X[rows], y[rows]
     parameters = {"decision_function_shape": "ovo"} if name.endswith("SVC") else {}
-    ours, theirs = both(name, backend, **parameters, **({"nu": 0.4} if name == "NuSVC" else {}))
+    ours, theirs = both(name, backend, **parameters)
     assert_allclose(values(ours.fit(X, y), X), values(theirs.fit(X, y), X), atol=1e-4, rtol=0)
     assert not any(solution.rescued for solution in ours.model_.solutions)
 

@@ -8,6 +8,8 @@ from scipy.sparse import csr_array
 
 import qpsvm
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def assert_same_function(model, expected, X):
     assert_allclose(model.decision_function(X, "ovo"), expected.decision_function(X, "ovo"), atol=1e-5)
@@ -146,3 +148,13 @@ def test_the_order_of_rows_does_not_matter(backend, formulation):
         for rows in (order, order[::-1])
     )
     assert_same_function(forward, backward, X)
+
+
+@every_backend
+def test_a_nu_svc_without_a_margin_is_refused_with_its_pair(backend):
+    X, y = column(-9, -8, -7, -6, 0, 1, 2, 3, 0.5, 1.5, 2.5, 1.2), list("aaaabbbbcccc")
+    error, cause = qpsvm.NotSeparableError, "'b' and 'c'.*Raise nu"
+    if backend == "libsvm":  # It divides alpha by the margin itself, and so has no answer to certify.
+        error, cause = qpsvm.NotCertifiedError, "not finite"
+    with pytest.raises(error, match=cause):
+        qpsvm.fit(X, y, backend, formulation="nu_svc", nu=0.3, kernel="linear")

@@ -12,6 +12,8 @@ from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
 
 import qpsvm
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 Y = [-1, -1, 1, 1]
 XOR = np.array([[-2, 2], [2, -2], [-2, -2], [2, 2]]), np.array([1, 1, -1, -1])
 

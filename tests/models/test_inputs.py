@@ -12,6 +12,8 @@ from sklearn.metrics import accuracy_score, r2_score
 
 import qpsvm
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 X, Y = blob(20)
 
 

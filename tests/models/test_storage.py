@@ -17,6 +17,8 @@ from sklearn.svm import SVC
 
 import qpsvm
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.fixture
 def saved(tmp_path):

@@ -8,6 +8,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import qpsvm
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def assert_same_function(model, expected, X):
     assert model.status == "optimal"
