@@ -187,7 +187,7 @@ def _dense(X: Any, scale: str) -> Any:
     copies = 3  # The dense rows, their scaled copy and one temporary.
     memory.require(
         copies * 8 * n * d,
-        f"{scale} scaling, which fills in the zeros of the sparse {n:,} x {d:,} matrix,",
+        f"Scaling by {scale} fills in the zeros of the sparse {n:,} x {d:,} matrix",
         "Use --scale maxabs, which keeps zeros.",
     )
     return X.toarray()

@@ -1,0 +1,207 @@
+"""The subcommands of `qpsvm`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import qpsvm
+from qpsvm.cli import options as shared
+from qpsvm.cli.exits import guard
+from qpsvm.errors import InputError
+
+if TYPE_CHECKING:
+    from qpsvm.files import Dataset
+
+DATA = """DATA is a LIBSVM, CSV, TSV, xlsx or npz file, plain or compressed, or - for standard input, or one of the
+built-in sets breast-cancer, iris, wine, digits, diabetes, xor and moons."""
+EXITS = "Exit codes: 0 done, 1 the backends disagree, 2 bad usage or input, or no certified model, 130 interrupted."
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}, epilog=EXITS)
+@click.version_option(qpsvm.__version__, prog_name="qpsvm")
+def main() -> None:
+    """Support vector machines with interchangeable QP solvers, and a certificate for every answer.
+
+    \b
+      qpsvm compare breast-cancer --scale standard
+      qpsvm fit train.csv --label species --scale standard -o species.qpsvm
+      qpsvm predict species.qpsvm new.csv -o labels.txt
+    """
+
+
+@main.command(epilog=DATA)
+@click.argument("source", metavar="DATA")
+@click.option("-o", "--output", metavar="MODEL", required=True, help="The model file to write.")
+@click.option("--backend", metavar="NAME", help="See `qpsvm backends`; or module:attribute.  [default: auto]")
+@shared.problem
+@shared.solving
+@shared.columns
+@shared.form
+@shared.as_json
+@guard
+def fit(source: str, output: str, as_json: bool, **options: Any) -> None:
+    """Train a model, and save it with its scaling and encoding."""
+    import numpy as np
+
+    from qpsvm.cli.inputs import check_output, load
+
+    check_output(output, source)
+    data, given = load(source, options)
+    if not as_json:
+        _show(data, given)
+    model = data.attach(qpsvm.fit(data.X, data.y, progress=True, **given))
+    model.save(output)
+    if not as_json:
+        click.echo(f"{model}\nSaved {click.format_filename(output)}")
+        return
+    _print_json(
+        status=model.status,
+        objective=model.objective,
+        b=np.asarray(model.b).tolist(),
+        n_support=len(model.support),
+        violation=max(solution.certificate.violation for solution in model.solutions),
+        backend=", ".join(sorted({solution.backend for solution in model.solutions})),
+        formulation=model.formulation,
+        classes=None if model.classes is None else data.preparation.spell(model.classes),
+        **_account(data),
+    )
+
+
+@main.command(epilog=DATA)
+@click.argument("model_file", metavar="MODEL")
+@click.argument("source", metavar="DATA")
+@click.option("-o", "--output", metavar="FILE", help="Write the predictions here.  [default: standard output]")
+@click.option("--label", metavar="COLUMN", help="The column to score against.  [default: as in training]")
+@click.option(
+    "--missing",
+    type=click.Choice(["error", "drop"]),
+    help="Refuse incomplete rows, or answer NA for them.  [default: as in training]",
+)
+@shared.form
+@shared.as_json
+@guard
+def predict(model_file: str, source: str, output: str | None, as_json: bool, **options: Any) -> None:
+    """Write one prediction for each row, and score them if DATA has labels.
+
+    Columns are matched by name, and are encoded and scaled as in training.
+    """
+    from qpsvm.atomic import replacing
+    from qpsvm.cli.inputs import check_output, take_format
+    from qpsvm.display import counted, plain, text_table
+
+    output = None if output == "-" else output
+    if output:
+        check_output(output, model_file, source)
+    form = take_format(options)
+    result = qpsvm.files.predict(qpsvm.load(model_file), source, form=form, **options)
+    lines, scores = result.lines, result.scores
+    if output:
+        with replacing(output) as scratch:
+            scratch.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    if as_json:
+        inline = {} if output else {"predictions": lines}
+        _print_json(n_rows=len(lines), n_predicted=len(result.values), **scores, notes=result.notes, **inline)
+        return
+    if not output:
+        sys.stdout.writelines(f"{line}\n" for line in (map(plain, lines) if sys.stdout.isatty() else lines))
+        sys.stdout.flush()
+    rows: list[Any] = [(name, scores[name]) for name in ("rmse", "r2") if name in scores]
+    if "accuracy" in scores:
+        rows.append(("accuracy", f"{scores['accuracy']:.2%} ({scores['n_correct']:,} of {scores['n_labelled']:,})"))
+    rows += [note.split(" ", 1) for note in result.notes]
+    title = f"Predicted {counted(len(lines), 'row')}" + f" into {output}" * bool(output)
+    click.echo(text_table(title, None, rows), err=not output)
+
+
+@main.command(epilog=DATA)
+@click.argument("source", metavar="DATA")
+@click.option("--backends", metavar="A,B", help="The backends to run.  [default: all that suit the size]")
+@click.option("--plot", metavar="FILE", help="Save their boundaries (two features) or KKT pictures: .png, .svg, .pdf.")
+@shared.problem
+@shared.solving
+@shared.columns
+@shared.form
+@shared.as_json
+@guard
+def compare(source: str, backends: str | None, plot: str | None, as_json: bool, **options: Any) -> None:
+    """Solve one problem with several backends; exit 1 if they disagree."""
+    from qpsvm.cli.inputs import check_output, load
+
+    if plot:
+        check_output(plot, source)
+        qpsvm.plots.check_format(plot)
+    data, given = load(source, options)
+    if not as_json:
+        _show(data, given)
+    names = None if backends is None else backends.replace(",", " ").split()
+    report = qpsvm.compare(data.X, data.y, names, progress=True, **given)
+    if as_json:
+        _print_json(**report.to_dict(), **_account(data))
+    else:
+        click.echo(str(report))
+    if plot and report.models:
+        qpsvm.plots.save_side_by_side(plot, report, data.X, data.y, data.feature_names)
+    elif plot:
+        click.echo("No backend gave a model, so there is no plot.", err=True)
+    sys.exit(0 if report.agree else 1)
+
+
+@main.command(epilog=DATA)
+@click.argument("source", metavar="DATA")
+@click.option("-o", "--output", metavar="FILE", required=True, help="Its suffix is the format: .qps, .npz or .mat.")
+@shared.problem
+@shared.columns
+@shared.form
+@shared.as_json
+@guard
+def export(source: str, output: str, as_json: bool, **options: Any) -> None:
+    """Write the dual QP as a file for other solvers."""
+    from qpsvm.cli.inputs import check_output, load
+
+    check_output(output, source)
+    data, given = load(source, options)
+    task = qpsvm.Task(data.X, data.y, **given)
+    if task.classes is not None and len(task.classes) > 2:
+        raise InputError(f"{source} has {len(task.classes)} classes, and one QP separates two. Keep the rows of two.")
+    qp = task.qp()
+    qpsvm.export.write(qp, output)
+    if as_json:
+        _print_json(n_variables=qp.n, n_equalities=len(qp.total), **_account(data))
+    else:
+        _show(data, given)
+        click.echo(f"Saved a QP of {qp.n:,} variables as {click.format_filename(output)}")
+
+
+@main.command()
+@shared.as_json
+@guard
+def backends(as_json: bool) -> None:
+    """List the solvers, and whether each works here."""
+    from qpsvm.display import text_table
+    from qpsvm.registry import describe
+
+    rows = describe()
+    if as_json:
+        _print_json(backends=[row._asdict() for row in rows])
+    else:
+        table = [(row.name, row.available, row.reason or row.summary) for row in rows]
+        click.echo(text_table("Backends", ("name", "available", "what"), table))
+
+
+def _show(data: Dataset, given: dict[str, Any]) -> None:
+    from qpsvm.display import text_table
+
+    click.echo(text_table(*data.summary(classes=not given.get("formulation", "").endswith("svr"))) + "\n")
+
+
+def _account(data: Dataset) -> dict[str, Any]:
+    return {"n_rows": data.X.shape[0], "n_features": data.X.shape[1], "label": data.label, "notes": data.notes}
+
+
+def _print_json(**fields: Any) -> None:
+    strict = json.loads(json.dumps(fields), parse_constant=lambda _: None)  # JSON has no NaN or infinity.
+    click.echo(json.dumps(strict))

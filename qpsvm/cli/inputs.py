@@ -1,0 +1,81 @@
+"""From a command's options to the data and the keyword arguments of the library's calls."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qpsvm import files
+from qpsvm.display import listed
+from qpsvm.errors import InputError
+from qpsvm.files.source import is_built_in
+
+
+def take_format(options: dict[str, Any]) -> files.Format:
+    return files.Format(**{field.name: options.pop(field.name) for field in fields(files.Format)})
+
+
+def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str, Any]]:
+    """The data, and the options that were given for the problem and its solver."""
+    form = take_format(options)
+    given = {name: value for name, value in options.items() if value is not None}
+    if given.pop("no_label") and given.setdefault("label", False) is not False:
+        raise InputError("--label and --no-label contradict each other.")
+    reading = {name: given.pop(name) for name in ("label", "drop", "categorical", "missing", "scale") if name in given}
+    data = files.read(source, form=form, **reading)
+    if source == "diabetes" and is_built_in(source) and data.continuous:
+        given.setdefault("formulation", "epsilon_svr")
+    _check_labels(data, given.get("formulation"))
+    if given.get("class_weight", "balanced") != "balanced" and data.y is not None:
+        given["class_weight"] = _class_weights(given["class_weight"], data)
+    return data, given
+
+
+def check_output(path: str, *inputs: str) -> None:
+    """Refuse before the work starts a path that cannot be written, or whose loss would be a slip."""
+    target = Path(path).resolve()
+    if any(target.is_file() and os.path.isfile(source) and target.samefile(source) for source in inputs):
+        raise InputError(f"The output {path} is also an input, and would be overwritten. Choose another name.")
+    if target.is_dir():
+        raise InputError(f"The output {path} is a folder. Name a file.")
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device.
+        return
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+        raise InputError(f"Cannot write {path}: it or its folder is read-only.")
+
+
+def _check_labels(data: files.Dataset, formulation: str | None) -> None:
+    if formulation == "one_class":
+        return
+    if data.y is None:
+        raise InputError(f"{data.source} has no labels, and only --formulation one_class trains without them.")
+    label = f"The label column {data.label!r}" if data.label else "The label"
+    other = " If another column is the label, name it with --label." * bool(data.label)
+    if formulation is None and data.continuous:
+        values = np.unique(data.y)
+        as_classes = f"--categorical {data.label!r}" if data.label else "--formulation c_svc"
+        raise InputError(
+            f"{label} has {len(values):,} distinct values from {values[0]:g} to {values[-1]:g}, like a regression "
+            f"target. Pass --formulation epsilon_svr for regression, or {as_classes} if each is a class.{other}"
+        )
+    if formulation in ("epsilon_svr", "nu_svr") and data.y.dtype.kind == "U":
+        raise InputError(f"{label} holds texts such as {str(data.y[0])!r}, but regression needs numbers.{other}")
+
+
+def _class_weights(text: str, data: files.Dataset) -> dict[Any, float]:
+    classes = np.unique(data.y).tolist()
+    typed = data.preparation.spell(classes)
+    known = dict(zip(map(str, classes), classes, strict=True)) | dict(zip(typed, classes, strict=True))
+    try:
+        pairs = (item.rsplit("=", 1) for item in text.split(","))
+        return {known[name.strip()]: float(weight) for name, weight in pairs}
+    except (KeyError, ValueError):
+        raise InputError(
+            f"--class-weight takes balanced or CLASS=WEIGHT,..., not {text!r}. The classes are {listed(typed)}."
+        ) from None

@@ -1,0 +1,74 @@
+"""The options that several commands share. One that is not given is not passed on, so each default has one home."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _gamma(_context: click.Context, _option: click.Parameter, text: str | None) -> float | str | None:
+    try:
+        return text if text in (None, "scale", "auto") else float(str(text))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a number, 'scale' or 'auto'.") from None
+
+
+def _dashed(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    return text and text.replace("-", "_")
+
+
+problem = _together(
+    click.option(
+        "--formulation",
+        metavar="NAME",
+        callback=_dashed,
+        help="c_svc (default) or nu_svc for classes, epsilon_svr or nu_svr for regression, one_class for outliers.",
+    ),
+    click.option("--kernel", metavar="NAME", help="rbf (default), linear, poly, sigmoid, laplacian or precomputed."),
+    click.option("-C", "--C", "C", type=float, help="Cost of a margin error; inf is the hard margin.  [default: 1]"),
+    click.option("--gamma", metavar="G", callback=_gamma, help="A number, scale or auto.  [default: scale]"),
+    click.option("--degree", type=int, help="Of the poly kernel.  [default: 3]"),
+    click.option("--coef0", type=float, help="Of the poly and sigmoid kernels.  [default: 0]"),
+    click.option("--nu", type=float, help="Of nu_svc, nu_svr and one_class.  [default: 0.5]"),
+    click.option("--epsilon", type=float, help="Half the width of epsilon_svr's tube.  [default: 0.1]"),
+    click.option("--class-weight", metavar="W", help="balanced, or a list such as yes=3,no=1."),
+)
+solving = _together(
+    click.option("--tol", type=float, help="Largest KKT violation that counts as optimal.  [default: 1e-6]"),
+    click.option("--max-iter", type=int, help="Stop after this many iterations."),
+    click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after this long."),
+    click.option("--refine/--no-refine", default=None, help="Move the backend's answer to exact bounds.  [default]"),
+)
+columns = _together(
+    click.option(
+        "--scale",
+        type=click.Choice(["standard", "minmax", "maxabs"]),
+        help="Scale each feature: to mean 0 and variance 1, to [-1, 1], or by its largest size (keeps data sparse).",
+    ),
+    click.option(
+        "--label", metavar="COLUMN", help="A table's label, by name or by number from 1.  [default: the last]"
+    ),
+    click.option("--no-label", is_flag=True, help="Every column is a feature, for one_class."),
+    click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out. May be repeated."),
+    click.option("--categorical", metavar="COLUMN", multiple=True, help="Take a column as text. May be repeated."),
+    click.option("--missing", type=click.Choice(["error", "drop"]), help="Refuse incomplete rows, or leave them out."),
+)
+form = _together(
+    click.option("--header/--no-header", default=None, help="Whether a table names its columns.  [default: detected]"),
+    click.option("--separator", metavar="CHAR", help="A character, tab or space.  [default: detected]"),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: detected]"),
+    click.option("--encoding", metavar="NAME", help="For text that is not UTF-8 or UTF-16, such as cp1252."),
+    click.option("--sheet", metavar="NAME", help="For a workbook with several tables."),
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

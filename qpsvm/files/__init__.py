@@ -1,0 +1,8 @@
+"""The one reader for LIBSVM text, CSV, TSV, xlsx, npz and the built-in data sets."""
+
+from qpsvm.files.dataset import Dataset, read
+from qpsvm.files.prediction import Predictions, predict
+from qpsvm.files.records import Format
+from qpsvm.files.samples import BUILT_IN
+
+__all__ = ["BUILT_IN", "Dataset", "Format", "Predictions", "predict", "read"]

@@ -1,0 +1,230 @@
+"""Pictures of models: the decision boundary, the KKT conditions, and backends side by side.
+
+Each takes the rows that the model was trained on, draws on `ax` or else on a new figure, and returns the axes.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from qpsvm.arrays import as_matrix, to_dense
+from qpsvm.atomic import replacing
+from qpsvm.display import plain
+from qpsvm.errors import InputError
+from qpsvm.model import Model
+
+if TYPE_CHECKING:
+    from qpsvm.comparison import Comparison
+
+GRID = 250  # Points along each side: curves look smooth at the size of a panel.
+PANEL = (3.3, 3.0)  # Inches for each backend.
+PER_ROW = 4  # Panels that fit across a page.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")  # Okabe and Ito's.
+INK = "#222222"
+
+
+def boundary(
+    model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, names: Sequence[str] | None = None
+) -> Axes:
+    """The boundary, margins and support vectors of a model of two features. For regression, the fitted surface."""
+    if not _is_planar(model):
+        raise InputError(
+            f"A boundary is drawn for two numeric features, and this model has {model.n_features:,} "
+            f"({model.kernel.name} kernel). Use plots.kkt, which suits any model."
+        )
+    known = model.preparation
+    names = names or (known.feature_names if known else model.feature_names) or ("x1", "x2")
+    if hasattr(X, "columns") and set(names) <= set(X.columns):
+        X = X[list(names)]
+    points, y = to_dense(as_matrix(X)), _checked(model, X, y)
+    ax = ax or _new_figure().subplots()
+    low, high = points.min(axis=0), points.max(axis=0)
+    pad = np.where(high > low, (high - low) / 8, 1)
+    u, v = np.meshgrid(*np.linspace(low - pad, high + pad, GRID).T)
+    grid = np.column_stack([u.ravel(), v.ravel()])
+    f = model.decision_function(grid, shape="ovo").reshape(GRID, GRID, -1)
+    dots: dict[str, Any] = {"s": float(np.clip(3000 / len(points), 3, 30)), "linewidths": 0, "zorder": 3}
+    keys = []
+    if model.kind == "regression":
+        shades: dict[str, Any] = {"cmap": "viridis", "vmin": y.min(), "vmax": y.max()}
+        ax.contourf(u, v, f[..., 0], levels=14, alpha=0.45, **shades)
+        ax.figure.colorbar(ax.scatter(*points.T, c=y, **shades, **dots), ax=ax, label="target")
+    else:
+        outliers = model.classes is None
+        classes = np.array([1, -1]) if model.classes is None else model.classes
+        colours = _colours(len(classes))
+        region = np.argmax(model.predict(grid)[:, None] == classes, axis=1).reshape(GRID, GRID)
+        extent = (u.min(), u.max(), v.min(), v.max())
+        shades = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(classes) - 0.5}
+        ax.imshow(region, extent=extent, origin="lower", aspect="auto", alpha=0.13, **shades)
+        y = model.predict(X) if outliers else y
+        texts = ["inlier", "outlier"] if outliers else known.spell(classes) if known else classes
+        for label, text, colour in zip(classes, texts, colours, strict=True):
+            ax.scatter(*points[y == label].T, color=colour, **dots)
+            keys.append(Line2D([], [], ls="", marker="o", ms=5, color=colour, label=_literal(text)))
+        for pair, (first, second) in enumerate(model.pairs or [(0, 1)]):
+            # With more classes, a pair's lines matter only where one of the two wins.
+            _contours(ax, u, v, np.ma.array(f[..., pair], mask=(region != first) & (region != second)), not outliers)
+        keys.append(Line2D([], [], color=INK, lw=1.3, label="boundary"))
+        keys += [] if outliers else [Line2D([], [], color=INK, lw=0.7, ls="--", label="margin")]
+    ring = {"s": 3 * dots["s"], "facecolors": "none", "edgecolors": INK, "linewidths": 0.6, "zorder": 4}
+    keys.append(ax.scatter(*points[model.support].T, label="support vector", **ring))  # type: ignore[arg-type]
+    ax.set(xlabel=_literal(names[0]), ylabel=_literal(names[1]))
+    ax.legend(handles=keys, fontsize="small", ncols=1 + len(keys) // 10)
+    return ax
+
+
+def kkt(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, pair: int = 0) -> Axes:
+    """Each row's alpha against its margin. At an optimum every point lies on the grey step.
+
+    With more than two classes it shows one entry of `model.pairs`.
+    """
+    y = _checked(model, X, y)
+    if not 0 <= pair < len(model.solutions):
+        raise InputError(f"pair must be from 0 to {len(model.solutions) - 1}, not {pair}.")
+    f = model.decision_function(X, shape="ovo").reshape(model.n_rows, -1)[:, pair]
+    alpha, C = model.solutions[pair].alpha, model.settings.C
+    if model.classes is not None:
+        first, second = model.classes[list(model.pairs[pair])]
+        rows = (y == first) | (y == second) | (len(model.classes) == 2)
+        if rows.sum() != len(alpha):
+            raise InputError(f"y has {rows.sum():,} rows of this pair, but it was trained on {len(alpha):,}.")
+        margin, edge, upper = np.where(y == second, f, -f)[rows], 1.0, C if model.formulation == "c_svc" else 1
+        x_name = "margin, y f(x)" + f" for {first} against {second}" * (len(model.classes) > 2)
+    elif model.kind == "regression":
+        alpha, margin, upper, x_name = alpha[: len(y)] - alpha[len(y) :], y - f, C, "residual, y - f(x)"
+        multipliers = model.solution.certificate.multipliers  # nu-SVR finds its own tube, between these two.
+        edge = model.settings.epsilon if model.formulation == "epsilon_svr" else float(np.ptp(multipliers)) / 2
+    else:
+        margin, edge, upper, x_name = f, 0.0, 1, "decision value, f(x)"
+    ax = ax or _new_figure().subplots()
+    top = upper if np.isfinite(upper) else alpha.max()
+    if model.kind == "regression":
+        far = max(np.abs(margin).max(), edge)
+        step = [-far, -edge, -edge, edge, edge, far], [-top, -top, 0, 0, top, top]
+    else:
+        left = min(margin.min(), edge) if np.isfinite(upper) else edge
+        step = [left, edge, edge, max(margin.max(), edge)], [top, top, 0, 0]
+    ax.plot(*step, color="#CCCCCC", lw=5, solid_joinstyle="miter", label="KKT conditions")
+    at_bound = np.isclose(np.abs(alpha), upper, atol=0)
+    kinds = {"not a support vector": alpha == 0, "at the bound": at_bound, "free": (alpha != 0) & ~at_bound}
+    for (name, chosen), colour in zip(kinds.items(), PALETTE, strict=False):
+        ax.scatter(margin[chosen], alpha[chosen], s=12, color=colour, alpha=0.7, linewidths=0, zorder=3, label=name)
+    ax.set(xlabel=_literal(x_name), ylabel="alpha - alpha*" if model.kind == "regression" else "alpha")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def side_by_side(
+    report: Comparison, X: Any, y: Any = None, *, ax: Any = None, names: Sequence[str] | None = None
+) -> list[Axes]:
+    """A panel for each backend of a comparison: its boundary for two features, and otherwise its KKT picture.
+
+    `ax` is a list with one Axes for each of `report.models`, or a single Axes, whose room is then divided.
+    """
+    rows = [row for row in report.rows if row.backend in report.models]
+    if not rows:
+        raise InputError("This comparison has no model to draw. Compare on X and y rather than on a QP.")
+    shape = _shape(len(rows))
+    if ax is None or isinstance(ax, Axes):
+        room = ax or _new_figure(_size(len(rows))).subplots()
+        cells = room.get_subplotspec().subgridspec(*shape)
+        room.remove()
+        figure = cells.figure
+        ax = [figure.add_subplot(cells[k]) for k in range(len(rows))]
+    panels = list(np.ravel(ax))[: len(rows)]
+    if len(panels) < len(rows):
+        raise InputError(f"{len(rows)} backends need as many axes, but ax has {len(panels)}.")
+    for row, panel in zip(rows, panels, strict=True):
+        model = report.models[row.backend]
+        if _is_planar(model):
+            boundary(model, X, y, ax=panel, names=names)
+        else:
+            kkt(model, X, y, ax=panel)
+        title = f"{row.backend}: {row.verdict}\n{row.n_support:,} support vectors, {1000 * (row.seconds or 0):,.0f} ms"
+        panel.set_title("\n".join(map(_literal, title.split("\n"))), size="medium", color=INK if row.agrees else "red")
+        if panel is not panels[0]:
+            panel.get_legend().remove()
+    return panels
+
+
+def check_format(path: str | os.PathLike[str]) -> None:
+    """Refuse a file name that tells matplotlib no format."""
+    if Path(path).suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"Cannot tell the picture format of {str(path)!r}. End its name with .png, .svg or .pdf.")
+
+
+def save_side_by_side(
+    path: str | os.PathLike[str], report: Comparison, X: Any, y: Any = None, names: Sequence[str] | None = None
+) -> None:
+    """Write `side_by_side` to a file. It needs no display, and a failure leaves any older file as it was."""
+    check_format(path)
+    figure = Figure(figsize=_size(len(report.models)), layout="constrained")
+    first = side_by_side(report, X, y, ax=figure.subplots(), names=names)[0]
+    legend = first.get_legend()
+    assert legend is not None
+    texts = [text.get_text() for text in legend.get_texts()]
+    columns = 2 * _shape(len(report.models))[1]
+    figure.legend(legend.legend_handles, texts, loc="outside lower center", ncols=columns, frameon=False)
+    legend.remove()
+    figure.suptitle(_literal(report.title), wrap=True)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=120)
+
+
+def _contours(ax: Axes, u: Any, v: Any, f: Any, margins: bool) -> None:
+    for level in (-1, 0, 1) if margins else (0,):
+        if f.count() and f.min() < level < f.max():
+            ax.contour(
+                u, v, f, [level], colors=INK, linewidths=0.7 if level else 1.3, linestyles="--" if level else "-"
+            )
+
+
+def _is_planar(model: Model) -> bool:
+    encoded = model.preparation is not None and any(column.categories for column in model.preparation.columns)
+    return model.n_features == 2 and model.kernel.name != "precomputed" and not encoded
+
+
+def _checked(model: Model, X: Any, y: Any) -> Any:
+    if np.shape(X)[0] != model.n_rows:
+        raise InputError(f"X has {np.shape(X)[0]:,} rows. Pass the {model.n_rows:,} that the model was trained on.")
+    if model.kind != "outliers" and (y is None or np.size(y) != model.n_rows):
+        raise InputError(f"Pass y, the {model.n_rows:,} training labels.")
+    return np.ravel(y)
+
+
+def _shape(panels: int) -> tuple[int, int]:
+    rows = max(-(-panels // PER_ROW), 1)
+    return rows, -(-panels // rows)
+
+
+def _size(panels: int) -> tuple[float, float]:
+    rows, columns = _shape(panels)
+    return max(columns, 1.5) * PANEL[0], (rows + 0.3) * PANEL[1]
+
+
+def _new_figure(size: tuple[float, float] | None = None) -> Any:
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained")
+
+
+def _colours(n: int) -> list[Any]:
+    return list(PALETTE[:n] if n <= len(PALETTE) else matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, n)))
+
+
+def _literal(text: object) -> str:
+    """matplotlib takes dollar signs for mathematics, and hides a legend entry that starts with an underscore."""
+    shown = plain(str(text)).replace("$", r"\$")
+    return " " + shown if shown.startswith("_") else shown
