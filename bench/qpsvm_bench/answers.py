@@ -1,8 +1,4 @@
-"""What a row keeps of an answer, and how far two answers to one problem may lie apart.
-
-A feasible alpha with absolute gap G has its w within r = sqrt(2 G) of the optimal w. If K(x, x) <= R^2 on the
-training rows, w.x is then within r R of its optimal value, and so is b, which is a quantile of those values.
-"""
+"""What a row keeps of an answer, and how far two answers to one problem may lie apart."""
 
 import math
 from collections import defaultdict
@@ -11,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import qpsvm
+from qpsvm.agreement import uncertainty
 from qpsvm_bench.results import Row
 
 PROBES = 64
@@ -25,32 +22,31 @@ Case = tuple[str, str, float]
 
 def summarise(X: Any, task: qpsvm.Task, qp: qpsvm.QP, solution: qpsvm.Solution) -> dict[str, Any]:
     """The objective, b and some decision values, each with a bound on its distance from the optimum's."""
-    raw, alpha = solution.raw, solution.alpha
+    raw = solution.raw
     if not math.isfinite(raw.objective):
         return {}
-    gap = raw.absolute_gap + raw.floor * raw.margin * np.abs(alpha).sum()
-    kept = {"objective": raw.objective, "objective_error": gap + ROUNDING * abs(raw.objective)}
-    if solution.convexity.name not in ("BY_CONSTRUCTION", "VERIFIED"):  # The gap bounds nothing.
+    # For an indefinite kernel, or an answer that is off by more than its own size, the gap bounds nothing.
+    if solution.convexity.name not in ("BY_CONSTRUCTION", "VERIFIED") or not raw.close(1):
         return {"objective": raw.objective}
+    doubt = uncertainty(qp, solution)
+    kept = {"objective": raw.objective, "objective_error": doubt.objective + ROUNDING * abs(raw.objective)}
     try:
         model = qpsvm.Model.from_solutions(task, [solution])
     except qpsvm.NotSeparableError:
         return kept
     decisions = model.decision_function(X[np.linspace(0, task.n_rows - 1, min(PROBES, task.n_rows)).astype(int)])
 
-    # The gap is that of a feasible point, which clipping alpha and then mending each equality reaches.
-    outside = np.abs(alpha - alpha.clip(0, qp.upper)).sum()
-    off = np.abs(np.bincount(qp.group, qp.sign * alpha, len(qp.total)) - qp.total).sum()
-    reach = qp.reach.max()
-    radius = math.sqrt(2 * max(gap, 0)) + (2 * outside + off) * reach
-    error = radius * reach
     size = max(np.abs(decisions).max(), abs(model.b))
     # A linear model is solved about the data's centre, and its b is carried back from there.
     lever = np.linalg.norm(task.shift) if task.shift is not None and model.kernel.name == "linear" else 0
-    errors = np.array([error + radius * lever, 2 * error]) + raw.floor * raw.margin + ROUNDING * size
+    # A kernel that is definite only once centred bounds the decision values, but not b by itself.
+    errors = np.array([doubt.b + doubt.w * lever if qp.gram.definite else np.inf, 2 * doubt.b])
     if task.formulation == "nu_svc":  # Its values are divided by rho, which is itself uncertain.
         rho = (raw.multipliers[1] - raw.multipliers[0]) / 2
-        errors = (errors + size * error) / (rho - error) if rho > error else errors + np.inf
+        errors = (errors + size * doubt.b) / (rho - doubt.b) if rho > doubt.b else errors + np.inf
+    if task.formulation == "one_class":  # Its model moves b outwards, so that a point on the boundary is an inlier.
+        errors += abs(model.b - raw.multipliers[0])
+    errors += ROUNDING * size
     return kept | {"b": model.b, "b_error": errors[0], "decisions": decisions.tolist(), "decision_error": errors[1]}
 
 

@@ -2,6 +2,7 @@
 
 import platform
 import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,15 @@ def describe() -> dict[str, Any]:
         "python": platform.python_version(),
         "blas": sorted({f"{p['internal_api']} {p['version']} ({p.get('architecture', 'any')} kernel)" for p in blas}),
     }
+
+
+def distinct(machines: Iterable[dict[str, Any]]) -> list[str]:
+    """A sentence for each machine. Processes on one machine differ in which BLAS libraries their solvers brought."""
+    groups: dict[str, dict[str, Any]] = {}
+    for machine in machines:
+        group = groups.setdefault(sentence(machine | {"blas": []}), dict(machine))
+        group["blas"] = sorted({*group["blas"], *machine["blas"]})
+    return [sentence(group) for group in groups.values()]
 
 
 def sentence(machine: dict[str, Any]) -> str:

@@ -96,5 +96,6 @@ class Runner:
 
 def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity."""
-    numbers = value if isinstance(value, list) else [value]
-    return None if any(isinstance(number, float) and not math.isfinite(number) for number in numbers) else value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return None if isinstance(value, list) and not all(map(math.isfinite, value)) else value

@@ -13,6 +13,7 @@ WIDTH = 6.5
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^DvPX*"
 DASHES = ("-", "--", "-.", ":")
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 RC: Any = {
     "font.size": 8.5,
     "axes.titlesize": 9,
@@ -26,6 +27,7 @@ RC: Any = {
     "lines.markersize": 4,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.wspace": 0.05,
     "savefig.dpi": 200,
     "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
     "text.parse_math": False,  # A dollar sign in a user's name is text.
@@ -45,8 +47,14 @@ def series(index: int) -> dict[str, Any]:
 
 
 def plain_ticks(axis: Axis) -> None:
-    """Label a logarithmic axis with plain numbers, at 1, 2 and 5 where it spans few decades."""
+    """Label a logarithmic axis with plain numbers, more densely where it is short, or with powers if they are long."""
     low, high = sorted(axis.get_view_interval())
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=8))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}".replace("e-0", "e-")))
+    steps = range(1, 10) if high < 5 * low else (1, 2, 5) if high < 300 * low else (1,)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=10))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _power(value) if low < 1e-3 else f"{value:,.10g}"))
     axis.set_minor_formatter(NullFormatter())
+
+
+def _power(value: float) -> str:
+    factor, exponent = f"{value:.0e}".split("e")
+    return f"{factor}\N{MULTIPLICATION SIGN}" * (factor != "1") + "10" + str(int(exponent)).translate(SUPERSCRIPTS)

@@ -11,8 +11,8 @@ from matplotlib.ticker import PercentFormatter
 from qpsvm_bench import style
 from qpsvm_bench.reporting.measures import Measures, tolerance
 
-ERROR_FLOOR = 1e-16
-"""An error of exactly zero is drawn at the rounding level."""
+ERRORS = 1e-16, 1e2
+"""An error of exactly zero is drawn at the rounding level, and that of a diverged answer at the other end."""
 LEGEND_CHARACTERS = 84
 """What fits across the figure, counting a key as 7."""
 
@@ -42,12 +42,12 @@ def accuracy(measures: Measures) -> Figure:
     figure, (axes,) = _figure(measures, 1)
     for index, backend in enumerate(measures.backends):
         cells = measures.of(backend).dropna(subset="error")
-        _cloud(axes, cells.assign(x=cells["error"].clip(lower=ERROR_FLOOR)), "tol", index)
+        _cloud(axes, cells.assign(x=cells["error"].clip(*ERRORS)), "tol", index)
     for tol in measures.tols:
         axes.axvline(tol, color="0.4", linewidth=0.7, zorder=1)
         place = {"xycoords": axes.get_xaxis_transform(), "ha": "center", "va": "bottom"}
         axes.annotate(f"tol = {tolerance(tol)}", (tol, 1), color="0.3", fontsize="small", **place)
-    _log_axes(axes, "verified error: the larger of the relative gap and the infeasibility")
+    _log_axes([axes], "verified error: the larger of the relative gap and the infeasibility")
     axes.invert_xaxis()
     figure.supylabel("time, ms", fontsize="medium")
     return figure
@@ -60,8 +60,7 @@ def size(measures: Measures) -> Figure:
             cells = measures.of(backend, tol)
             _cloud(axes, cells.assign(x=cells["size"]), "size", index, solved_only=True)
         axes.set_title(f"tol = {tolerance(tol)}")
-    for axes in panels:
-        _log_axes(axes, "variables")
+    _log_axes(panels, "variables")
     figure.supylabel("time, ms", fontsize="medium")
     return figure
 
@@ -108,7 +107,7 @@ def _cloud(axes: Any, cells: Any, by: str, index: int, solved_only: bool = False
     """A faint point per problem, hollow if unsolved, and a line through the geometric means of the groups `by`."""
     look = style.series(index)
     cells = cells.assign(ms=cells["seconds"] * 1e3)
-    for solved, points in cells.groupby("solved"):
+    for solved, points in cells[cells["ms"] > 0].groupby("solved"):  # A process that died on import has no time.
         fill = {"alpha": 0.3, "markeredgewidth": 0} if solved else {"markerfacecolor": "none", "markeredgewidth": 0.7}
         axes.plot(points["x"], points["ms"], **look | fill | {"linestyle": ""})
     if solved_only:  # A mean over the easy problems alone would flatter the backend.
@@ -117,9 +116,10 @@ def _cloud(axes: Any, cells: Any, by: str, index: int, solved_only: bool = False
     axes.plot(means["x"], means["ms"], **look, markersize=5.5, markeredgecolor="white", markeredgewidth=0.5, zorder=3)
 
 
-def _log_axes(axes: Any, label: str) -> None:
-    if not any(len(line.get_xdata()) for line in axes.lines if line.get_transform() == axes.transData):
-        axes.set(xlim=(ERROR_FLOOR, 1), ylim=(1, 1000))  # No backend gave an answer.
-    axes.set(xscale="log", yscale="log", xlabel=label)
-    style.plain_ticks(axes.xaxis)
-    style.plain_ticks(axes.yaxis)
+def _log_axes(panels: list[Any], label: str) -> None:
+    if not any(len(line.get_xdata()) for axes in panels for line in axes.lines if line.get_marker() != "None"):
+        panels[0].set(xlim=ERRORS, ylim=(1, 1000))  # There is nothing to draw.
+    for axes in panels:
+        axes.set(xscale="log", yscale="log", xlabel=label)
+    style.plain_ticks(panels[0].xaxis)
+    style.plain_ticks(panels[0].yaxis)

@@ -28,7 +28,7 @@ class Measures:
     def __init__(self, rows: list[Row]) -> None:
         self.rows = rows
         runs = pd.DataFrame(rows)
-        self.backends = list(runs["backend"].unique())
+        self.backends = sorted(runs["backend"].unique())  # So that a backend keeps its colour from run to run.
         # In an unfinished study, only cases that every backend has run are compared.
         complete = runs.groupby(CASE)["backend"].transform("nunique") == len(self.backends)
         if not complete.any():
@@ -109,7 +109,7 @@ class Measures:
             solved = cells[cells["solved"]]
             medians = [solved[name].dropna().median() for name in (*PHASES, "iterations")]
             rows.append([backend, *(seconds * 1e3 for seconds in medians[:-1]), medians[-1], cells["peak_mib"].max()])
-        columns = [Column("backend"), *(Column(f"{phase}, ms", digits) for phase in PHASES)]
+        columns = [Column("backend"), *(Column(f"{phase}, ms", "{:,.2f}".format) for phase in PHASES)]
         columns += [Column("iterations", "{:,.0f}".format), Column("peak, MiB", "{:,.0f}".format)]
         note = (
             "Medians over what each backend solved, and its process's peak memory over all runs. Certifying is not "

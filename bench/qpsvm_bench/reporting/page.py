@@ -48,7 +48,7 @@ def report(folder: str | os.PathLike[str]) -> Path:
         tables=tables,
         images=images,
         faults=faults,
-        machines=sorted({machine.sentence(row["machine"]) for row in rows if row["machine"]}),
+        machines=machine.distinct(row["machine"] for row in rows if row["machine"]),
         versions=results.versions(rows),
     )
     _write(folder / "report.html", page)
