@@ -21,6 +21,8 @@ CLAIMS = {
     cp.USER_LIMIT: Claim.ITERATION_LIMIT,
     cp.UNBOUNDED: Claim.UNBOUNDED,
 }
+LARGEST_BOUND = 100.0
+"""A larger bound is divided down to this, with its row. A right-hand side of a million can already stall Clarabel."""
 LINEAR_ONLY = {"CBC", "CUOPT", "GLOP", "GLPK", "GLPK_MI", "PDLP", "SCIPY"}
 # CVXPY drops the point of any solve that ends short of its tolerance, however good that point is.
 OWN_OPTIONS: dict[str, dict[str, Any]] = {
@@ -86,7 +88,7 @@ def _model(qp: QP) -> tuple[cp.Problem, cp.Variable]:
         square = cp.quad_form(alpha, cp.psd_wrap(qp.Q()))
     constraints = [qp.equalities() @ alpha == qp.total, alpha >= 0]
     if len(bounded):
-        size = np.maximum(qp.upper[bounded] / subsolvers.ORDINARY_BOUND, 1.0)  # The same rows, better posed.
+        size = np.maximum(qp.upper[bounded] / LARGEST_BOUND, 1.0)
         constraints.append(alpha[bounded] / size <= qp.upper[bounded] / size)
     return cp.Problem(cp.Minimize(square / 2 + qp.p @ alpha), constraints), alpha
 

@@ -12,8 +12,9 @@ from qpsvm.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends import guard
 from qpsvm_backends.translation import MOST_ITERATIONS, TIGHTEST, native_tol, time_left
 
-ORDINARY_BOUND = 100.0
-"""Bounds up to here need no care. A bound of a million can already stall Clarabel, or let it stop early."""
+RIDGE_ERROR, RIDGES = 1e-4, (1e-11, 1e-8)
+"""The ridge times the largest bound, and its range. Clarabel's 1e-8 left gaps of 1e-3 at C = 1e8, and a ridge that
+is always small made its factorisation fail on regression."""
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,14 @@ class Dialect:
     max_iter: str | None = None
     time_limit: str | None = None
     fixed: dict[str, Any] = field(default_factory=dict)
-    times_alpha: str | None = None
-    """A tolerance that it multiplies by the size of alpha, so that a large C would let large errors pass."""
+    ridge: str | None = None
+    """What it adds to the diagonal. That leaves an error in proportion to alpha, so a large C needs less."""
 
     def options(self, qp: QP, request: Request, began: float) -> dict[str, Any]:
         tol = native_tol(qp, request)
         options = self.fixed | {name: max(share * tol, TIGHTEST) for name, share in self.tolerances.items()}
-        if self.times_alpha and ORDINARY_BOUND < (largest := float(qp.upper.max())) < np.inf:
-            options[self.times_alpha] = max(options[self.times_alpha] * ORDINARY_BOUND / largest, TIGHTEST / 10)
+        if self.ridge and (largest := float(qp.upper.max())) < np.inf:
+            options[self.ridge] = float(np.clip(RIDGE_ERROR / largest, *RIDGES))
         iterations = min(request.max_iter or 0, MOST_ITERATIONS)
         limits = {self.max_iter: iterations, self.time_limit: time_left(request, began)}
         return options | {name: limit for name, limit in limits.items() if name and limit}
@@ -47,7 +48,7 @@ DIALECTS = {
         "clarabel", {"tol_gap_rel": 0.2, "tol_gap_abs": 0.2, "tol_feas": 0.2}, "max_iter", "time_limit",
         # By default it calls a QP with a large C unbounded. Its thread pool hangs in a forked child.
         {"tol_infeas_abs": 0.0, "tol_infeas_rel": 0.0, "reduced_tol_infeas_rel": 0.0, "max_threads": 1},
-        times_alpha="tol_feas",
+        ridge="static_regularization_constant",
     ),
     "cvxopt": Dialect("cvxopt", {"reltol": 1, "abstol": 0.1, "feastol": 1}, "maxiters"),
     "highs": Dialect(
