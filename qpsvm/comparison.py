@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qpsvm import presolve
+from qpsvm import memory, presolve
 from qpsvm.agreement import Agreement, Reference
 from qpsvm.arrays import read_only
 from qpsvm.certificate import WORST_FLOOR
@@ -252,7 +252,7 @@ class _Entrant:
     def _verdict(self, worst: Solution) -> tuple[str, str]:
         if worst.status is not Status.OPTIMAL:
             said = f"it claimed '{worst.claim}'" + f" ({worst.message})" * bool(worst.message)
-            if worst.certificate.floor > WORST_FLOOR:
+            if worst.certificate.floor >= WORST_FLOOR:
                 said = "float64 cannot certify this problem; scale the features, or lower C"
             return "failed", _MEANINGS.get(worst.status, said)
         if worst.rescued:
@@ -288,6 +288,7 @@ def _run(whole: QP, entrants: list[_Entrant], how: dict[str, Any]) -> float:
         qp.gram.dense()
         seconds = perf_counter() - started
 
+    memory.budget()  # Its first call imports psutil, which the miniature is too small to need.
     optimal = []
     for entrant in entrants:
         if not entrant.solutions:

@@ -56,3 +56,22 @@ def test_sparse_rows_with_an_offset_give_the_laplacian_model_of_dense_rows():
 )
 def test_auto_certifies_a_problem_whose_optimum_has_a_low_floor(problem):
     assert examine(problem, "auto")[0].outcome in ("optimal", "rescued")
+
+
+def test_identical_rows_under_a_hard_margin_are_unbounded_without_a_warning():
+    assert examine(Problem(shape="identical", rows=3, features=1, C=np.inf), "auto")[0].outcome == "unbounded"
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Problem("epsilon_svr", shape="lone", rows=27, C=1e6, weights="spread", scale=1e6, targets=0.1, seed=2968),
+        Problem(
+            "epsilon_svr", "laplacian", "contradictory", rows=25, features=1, C=1e8, gamma=1e4, epsilon=0.01,
+            weights="spread", scale=1e-6, targets=1e-6, target_offset=1e6, seed=3279,
+        ),
+    ],
+    ids=["linear", "laplacian"],
+)  # fmt: skip
+def test_smo_ends_by_itself_where_both_inner_solvers_stall(problem):
+    assert qpsvm.solve(problem.qp(), "smo", max_iter=10**7).iterations < 10**7

@@ -128,7 +128,7 @@ class _Suite:
         for name, problem in CASES.items():
             yield name, partial(self.solves, problem), self._beyond(problem)
         yield "no state", self.keeps_no_state, ""
-        declared = {
+        declared: dict[str, Callable[[], str]] = {
             "warm_start": self.starts_warm,
             "max_iter": self.counts_iterations,
             "time_limit": self.watches_the_clock,

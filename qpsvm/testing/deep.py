@@ -32,6 +32,8 @@ SMALL_SET = 8
 """A working set that makes the outer loop go round on a few dozen rows."""
 WITNESSES = ("cvxopt", "piqp", "ipm", "smo")
 """Where `auto` certifies nothing, these try to show that it could have."""
+WITNESS_SECONDS = 1.0
+"""A hundred times what a solve usually takes, and short enough that a slow witness is not taken for a hang."""
 ENDINGS = ("optimal", "rescued", "stationary", "unbounded", "non_convex", "beyond float64", "uncertified", "refused")
 FAULTS = ("false optimal", "disagreement", "missed", "hang", "exception")
 
@@ -74,7 +76,7 @@ def examine(problem: Problem, name: str, time_limit: float | None = None) -> tup
 def _judged(problem: Problem, task: Task, solution: Solution, name: str) -> Record:
     status, certificate = solution.status, solution.certificate
     if solution.certified:
-        oracle = Oracle(problem.X, problem.y, **problem.options)
+        oracle = _oracle(problem)
         try:
             objections = oracle.model_objections(Model.from_solutions(task, [solution]))
         except NotSeparableError:
@@ -85,7 +87,12 @@ def _judged(problem: Problem, task: Task, solution: Solution, name: str) -> Reco
     if status in (Status.UNBOUNDED, Status.NON_CONVEX):
         return Record(name, str(status))
     detail = f"{status} at a violation of {certificate.violation:.1e} and a floor of {certificate.floor:.1e}"
-    return Record(name, "beyond float64" if certificate.floor > WORST_FLOOR else "uncertified", detail)
+    return Record(name, "uncertified" if _within_float64(solution) else "beyond float64", detail)
+
+
+def _within_float64(solution: Solution) -> bool:
+    # A floor at the limit was cut down to it, and comes back from a division by the margin.
+    return solution.certificate.floor < WORST_FLOOR * (1 - 1e-9)
 
 
 def trial(problem: Problem, name: str) -> list[Record]:
@@ -104,17 +111,21 @@ def trial(problem: Problem, name: str) -> list[Record]:
 
 def _solvable(problem: Problem, record: Record) -> str:
     """The evidence, if any, that a problem which `auto` did not certify is convex, bounded and within float64."""
-    if problem.kernel == "sigmoid" and record.outcome == "stationary":
+    if problem.kernel == "sigmoid" and (record.outcome == "stationary" or not _oracle(problem).convex):
         return ""
     if record.outcome == "unbounded" and np.isfinite(problem.qp().upper).all():
         return "every variable is bounded"
-    if record.outcome in ("stationary", "non_convex", "uncertified", "refused") and problem.kernel != "sigmoid":
+    if record.outcome not in ("unbounded", "beyond float64"):
         return "the problem is valid and convex, and no floor above 1e-3 was shown"
     for name in WITNESSES:
-        witness, solution = examine(problem, name)
-        if solution and witness.outcome in ("optimal", "rescued"):
+        witness, solution = examine(problem, name, WITNESS_SECONDS)
+        if solution and witness.outcome in ("optimal", "rescued") and _within_float64(solution):
             return f"{name} certifies it, with a floor of {solution.certificate.floor:.1e}"
     return ""
+
+
+def _oracle(problem: Problem) -> Oracle:
+    return Oracle(problem.X, problem.y, **problem.options)
 
 
 def _prepare(names: Sequence[str]) -> None:
