@@ -22,6 +22,7 @@ from qpsvm.arrays import as_matrix, to_dense
 from qpsvm.atomic import replacing
 from qpsvm.display import plain
 from qpsvm.errors import InputError
+from qpsvm.labels import row_weights
 from qpsvm.model import Model
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def boundary(
     if model.kind == "regression":
         shades: dict[str, Any] = {"cmap": "viridis", "vmin": y.min(), "vmax": y.max()}
         ax.contourf(u, v, f[..., 0], levels=14, alpha=0.45, **shades)
-        ax.figure.colorbar(ax.scatter(*points.T, c=y, **shades, **dots), ax=ax, label="target")
+        ax.figure.colorbar(ax.scatter(points[:, 0], points[:, 1], c=y, **shades, **dots), ax=ax, label="target")
     else:
         outliers = model.classes is None
         classes = np.array([1, -1]) if model.classes is None else model.classes
@@ -73,28 +74,33 @@ def boundary(
         for label, text, colour in zip(classes, texts, colours, strict=True):
             ax.scatter(*points[y == label].T, color=colour, **dots)
             keys.append(Line2D([], [], ls="", marker="o", ms=5, color=colour, label=_literal(text)))
-        for pair, (first, second) in enumerate(model.pairs or [(0, 1)]):
-            # With more classes, a pair's lines matter only where one of the two wins.
-            _contours(ax, u, v, np.ma.array(f[..., pair], mask=(region != first) & (region != second)), not outliers)
+        if len(classes) == 2:
+            _contours(ax, u, v, np.ma.array(f[..., 0]), not outliers)
+        else:  # A pair's lines matter only where its two classes lead the vote.
+            leaders = np.sort(model.decision_function(grid).argsort(axis=1)[:, -2:]).reshape(GRID, GRID, 2)
+            for k, pair in enumerate(model.pairs):
+                _contours(ax, u, v, np.ma.array(f[..., k], mask=(leaders != pair).any(axis=2)), True)
         keys.append(Line2D([], [], color=INK, lw=1.3, label="boundary"))
         keys += [] if outliers else [Line2D([], [], color=INK, lw=0.7, ls="--", label="margin")]
     ring = {"s": 3 * dots["s"], "facecolors": "none", "edgecolors": INK, "linewidths": 0.6, "zorder": 4}
-    keys.append(ax.scatter(*points[model.support].T, label="support vector", **ring))  # type: ignore[arg-type]
+    keys.append(ax.scatter(*points[model.support].T, label="support vector", **ring))
     ax.set(xlabel=_literal(names[0]), ylabel=_literal(names[1]))
     ax.legend(handles=keys, fontsize="small", ncols=1 + len(keys) // 10)
     return ax
 
 
-def kkt(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, pair: int = 0) -> Axes:
+def kkt(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, pair: int = 0, weights: Any = None) -> Axes:
     """Each row's alpha against its margin. At an optimum every point lies on the grey step.
 
-    With more than two classes it shows one entry of `model.pairs`.
+    With more than two classes it shows one entry of `model.pairs`. A weighted fit has a bound for each row: pass
+    the rows' `weights` (sample times class weight), and alpha is shown per unit of weight.
     """
     y = _checked(model, X, y)
     if not 0 <= pair < len(model.solutions):
         raise InputError(f"pair must be from 0 to {len(model.solutions) - 1}, not {pair}.")
     f = model.decision_function(X, shape="ovo").reshape(model.n_rows, -1)[:, pair]
     alpha, C = model.solutions[pair].alpha, model.settings.C
+    rows: Any = slice(None)
     if model.classes is not None:
         first, second = model.classes[list(model.pairs[pair])]
         rows = (y == first) | (y == second) | (len(model.classes) == 2)
@@ -109,6 +115,10 @@ def kkt(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, pair: in
     else:
         margin, edge, upper, x_name = f, 0.0, 1, "decision value, f(x)"
     ax = ax or _new_figure().subplots()
+    y_name = "alpha - alpha*" if model.kind == "regression" else "alpha"
+    if weights is not None:
+        weights = row_weights(weights, model.n_rows)[rows]
+        margin, alpha, y_name = margin[weights > 0], alpha[weights > 0] / weights[weights > 0], f"{y_name}, per weight"
     top = upper if np.isfinite(upper) else alpha.max()
     if model.kind == "regression":
         far = max(np.abs(margin).max(), edge)
@@ -121,13 +131,19 @@ def kkt(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, pair: in
     kinds = {"not a support vector": alpha == 0, "at the bound": at_bound, "free": (alpha != 0) & ~at_bound}
     for (name, chosen), colour in zip(kinds.items(), PALETTE, strict=False):
         ax.scatter(margin[chosen], alpha[chosen], s=12, color=colour, alpha=0.7, linewidths=0, zorder=3, label=name)
-    ax.set(xlabel=_literal(x_name), ylabel="alpha - alpha*" if model.kind == "regression" else "alpha")
+    ax.set(xlabel=_literal(x_name), ylabel=y_name)
     ax.legend(fontsize="small")
     return ax
 
 
 def side_by_side(
-    report: Comparison, X: Any, y: Any = None, *, ax: Any = None, names: Sequence[str] | None = None
+    report: Comparison,
+    X: Any,
+    y: Any = None,
+    *,
+    ax: Any = None,
+    names: Sequence[str] | None = None,
+    weights: Any = None,
 ) -> list[Axes]:
     """A panel for each backend of a comparison: its boundary for two features, and otherwise its KKT picture.
 
@@ -138,7 +154,7 @@ def side_by_side(
         raise InputError("This comparison has no model to draw. Compare on X and y rather than on a QP.")
     shape = _shape(len(rows))
     if ax is None or isinstance(ax, Axes):
-        room = ax or _new_figure(_size(len(rows))).subplots()
+        room: Any = ax or _new_figure(_size(len(rows))).subplots()
         cells = room.get_subplotspec().subgridspec(*shape)
         room.remove()
         figure = cells.figure
@@ -151,7 +167,7 @@ def side_by_side(
         if _is_planar(model):
             boundary(model, X, y, ax=panel, names=names)
         else:
-            kkt(model, X, y, ax=panel)
+            kkt(model, X, y, ax=panel, weights=weights)
         title = f"{row.backend}: {row.verdict}\n{row.n_support:,} support vectors, {1000 * (row.seconds or 0):,.0f} ms"
         panel.set_title("\n".join(map(_literal, title.split("\n"))), size="medium", color=INK if row.agrees else "red")
         if panel is not panels[0]:
@@ -165,15 +181,12 @@ def check_format(path: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot tell the picture format of {str(path)!r}. End its name with .png, .svg or .pdf.")
 
 
-def save_side_by_side(
-    path: str | os.PathLike[str], report: Comparison, X: Any, y: Any = None, names: Sequence[str] | None = None
-) -> None:
+def save_side_by_side(path: str | os.PathLike[str], report: Comparison, X: Any, y: Any = None, **options: Any) -> None:
     """Write `side_by_side` to a file. It needs no display, and a failure leaves any older file as it was."""
     check_format(path)
     figure = Figure(figsize=_size(len(report.models)), layout="constrained")
-    first = side_by_side(report, X, y, ax=figure.subplots(), names=names)[0]
-    legend = first.get_legend()
-    assert legend is not None
+    first = side_by_side(report, X, y, ax=figure.subplots(), **options)[0]
+    legend: Any = first.get_legend()
     texts = [text.get_text() for text in legend.get_texts()]
     columns = 2 * _shape(len(report.models))[1]
     figure.legend(legend.legend_handles, texts, loc="outside lower center", ncols=columns, frameon=False)

@@ -144,7 +144,7 @@ class Preparation:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Preparation:
         columns = tuple(Column(**{key: _frozen(value) for key, value in c.items()}) for c in saved["columns"])
-        return cls(**{key: _frozen(value) for key, value in saved.items()} | {"columns": columns})
+        return replace(cls(**{key: _frozen(value) for key, value in saved.items()}), columns=columns)
 
 
 def fold(text: str) -> str:

@@ -144,7 +144,10 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
     else:
         click.echo(str(report))
     if plot and report.models:
-        qpsvm.plots.save_side_by_side(plot, report, data.X, data.y, data.feature_names)
+        weights = None
+        if "class_weight" in given:
+            weights = qpsvm.Task(data.X, data.y, class_weight=given["class_weight"]).weights
+        qpsvm.plots.save_side_by_side(plot, report, data.X, data.y, names=data.feature_names, weights=weights)
     elif plot:
         click.echo("No backend gave a model, so there is no plot.", err=True)
     sys.exit(0 if report.agree else 1)

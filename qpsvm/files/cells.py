@@ -16,6 +16,7 @@ MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", 
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """1,234 and 1.234 are each a thousand in one country and little over one in another."""
 
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\u200b\ufeff]")  # Colour codes and zero-width spaces, from copied text.
 _SPELLED = re.compile(r"([-+]?)[$€£¥₹]? ?([-+]?[\d.,][\d.,' ]*?)(?:[eEdD]([-+]?\d+))? ?([$€£¥₹%]?)")
 _DIGITS = {
     mark: re.compile(rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+)([{mark}]\d*)?")
@@ -26,12 +27,13 @@ _TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".
 
 def tidy(text: str) -> str:
     """A cell as a name or a category: on one line, with composed accents and no outer spaces."""
+    text = _INVISIBLE.sub("", text)
     return unicodedata.normalize("NFC", " ".join(part.strip() for part in text.strip().splitlines()))
 
 
 def readings(text: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes it a number."""
-    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-").replace("\u2019", "'")
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).strip().replace("\u2212", "-").replace("\u2019", "'")
     if text.lstrip("+-").lower() in ("inf", "infinity"):
         return dict.fromkeys(".,", np.inf)
     if text.startswith("(") and text.endswith(")"):  # An accountant's negative.

@@ -37,15 +37,17 @@ def why_useless(table: Table, j: int) -> str | None:
     cells = table.columns[j]
     if not any(map(str.strip, cells)):
         return "empty"
-    if j not in table.unnamed or any(any(map(str.strip, before)) for before in table.columns[:j]):
+    if j not in table.unnamed:
         return None
-    whole = all(text.strip().isdecimal() for text in cells)
-    if table.named:
-        if len(set(cells)) > UNIQUE_SHARE * len(cells) and all(map(is_word, cells)):
-            return "row names"
-        return "row numbers" if whole else None
-    counts = whole and int(cells[0]) <= 1 and all(int(text) == k for k, text in enumerate(cells, int(cells[0])))
-    return "row numbers" if counts and len(cells) >= MANY_ROWS and len(table.columns) > 2 else None
+    first = not any(any(map(str.strip, before)) for before in table.columns[:j])
+    unique = len(set(cells)) > UNIQUE_SHARE * len(cells)
+    if not all(text.strip().isdecimal() for text in cells):
+        return "row names" if table.named and first and unique and all(map(is_word, cells)) else None
+    counts = np.diff(np.array(cells, dtype=float)) == 1
+    if table.named:  # Shuffled rows keep their numbers, and stacked tables repeat them.
+        return "row numbers" if unique or 2 * counts.sum() > len(cells) else None
+    from_top = first and int(cells[0]) <= 1 and counts.all()
+    return "row numbers" if from_top and len(cells) >= MANY_ROWS and len(table.columns) > 2 else None
 
 
 def texts(cells: Sequence[str]) -> Any:

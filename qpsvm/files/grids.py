@@ -32,7 +32,7 @@ def delimited(text: str, separator: str | None) -> Grid:
     rows, number = [], 1
     try:
         for cells in reader:
-            rows.append(Row(number, cells))
+            rows.append(Row(number, tuple(cells)))  # The garbage collector stops visiting a tuple of strings.
             number = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
@@ -54,6 +54,10 @@ def _sniff(text: str) -> str:
         if not dialect or not dialect.delimiter:
             raise InputError(f"The separator could be {' or '.join(map(repr, marks))}. Name it with --separator.")
         return str(dialect.delimiter)
+    if marks == [","]:  # They are decimal commas if each stands inside a number of its own.
+        fields = [field for field in lines[-1].split() if "," in field]
+        if len(fields) > 1 and all(re.fullmatch(r"[-+]?\d+,\d+", field) for field in fields):
+            return " "
     return marks[0] if marks else " "
 
 
@@ -65,7 +69,8 @@ def workbook(raw: bytes, sheet: str | None) -> Grid:
         book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"No sheet is called {sheet!r}. The sheets are {listed(book.sheet_names)}.")
-        sheets = [book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)]
+        names = [sheet] if sheet else book.sheet_names
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as error:
         raise InputError(f"Not a workbook, an npz file or an archive of one file ({error}).") from None
     tables = [found for found in sheets if found.width > 1] or [found for found in sheets if found.width]

@@ -175,10 +175,10 @@ def _names(header: Row, body: list[Row], width: int) -> list[str]:
 def _columns(body: list[Row], names: list[str], width: int) -> list[Sequence[str]]:
     """The body by columns, without the empty ones that trailing separators make."""
 
-    def used(cells: list[str]) -> int:
+    def used(cells: Sequence[str]) -> int:
         return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
 
-    reach = max(used(row.cells[:width]) for row in body)
+    reach = next((j for j in range(width, 0, -1) if any("".join(row.cells[j - 1 : j]).strip() for row in body)), 0)
     size = max(used(names), min(reach, len(names))) if names else reach
     for row in body:
         if len(row.cells) != size and (len(row.cells) < size or used(row.cells) > size):
@@ -187,7 +187,8 @@ def _columns(body: list[Row], names: list[str], width: int) -> list[Sequence[str
                 f"{'the header has' if names else 'other rows have'} {size:,}. "
                 "Correct or delete it, and quote any cell that holds the separator."
             )
-    return list(zip(*(row.cells[:size] for row in body), strict=True))
+    cells = [text for row in body for text in row.cells[:size]]
+    return [cells[j::size] for j in range(size)]
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ from qpsvm.files.records import Matrix
 PLAUSIBLE_WIDTH = 2**24
 HEAD_LINES = 100  # Enough to outnumber a title.
 
-_PAIRS = re.compile(r"\s*([^\s:;,]+\s+)?((qid|-?\d+):[^\s:;,]*(,\d+)?(\s+|$))+")
+_PAIRS = re.compile(r"\s*((?:[^\s:;,]+|[-+]?\d+,\d+)\s+)?((qid|-?\d+):[^\s:;,]*(,\d[\deE+-]*)?(\s+|$))+")
 _LABEL = re.compile(r"\s*[-+]?[\d.]+([eE][-+]?\d+)?(\s*$|\s+(qid|-?\d+):)")
 _ONLY_PAIRS = re.compile(r"\s*\d+:\S|.*\s\d+:[^\s:]+\s+\d+:")
 
@@ -30,6 +30,8 @@ def parse(text: str) -> Matrix:
     """The rows, which stay sparse. Indices start at 1 unless the file uses index 0."""
     from sklearn.datasets import load_svmlight_file
 
+    if "," in text and re.search(r":[-+]?(0,\d|\d+,(?!\d{3}\b)\d)", text):  # Such a comma cannot mark thousands.
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     lines = text.replace("\u2212", "-").replace("\xa0", " ").split("\n")
     numbers = [i for i, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "#", "`", "\x1a")]
     title = next((k for k, i in enumerate(numbers) if _LABEL.match(lines[i - 1]) or _ONLY_PAIRS.match(lines[i - 1])), 0)

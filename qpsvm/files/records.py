@@ -20,7 +20,7 @@ class Row(NamedTuple):
     """The cells of a row, and its number as an editor or a spreadsheet shows it."""
 
     number: int
-    cells: list[str]
+    cells: Sequence[str]
 
 
 @dataclass(frozen=True)

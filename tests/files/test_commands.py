@@ -1,0 +1,179 @@
+"""The `qpsvm` command, as a user runs it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import qpsvm
+from qpsvm.cli import main
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are absent")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("line.csv").write_text("x,y\n1,no\n2,no\n3,yes\n4,yes\n")
+
+
+def run(*words, code=0, **how):
+    result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False, **how)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def run_json(*words, **how):
+    return json.loads(run(*words, "--json", **how).stdout)
+
+
+def zeros(qp, request):
+    return np.zeros(qp.n)
+
+
+def interrupted(qp, request):
+    raise KeyboardInterrupt
+
+
+def test_fit_reports_the_textbook_answer_and_predict_writes_only_labels():
+    fitted = run_json("fit", "line.csv", "-o", "m", "--kernel", "linear", "-C", "inf")
+    assert (fitted["status"], fitted["n_support"], fitted["n_rows"], fitted["n_features"]) == ("optimal", 2, 4, 1)
+    assert (fitted["b"], fitted["objective"]) == pytest.approx((-5, -2))
+    result = run("predict", "m", "line.csv")
+    assert result.stdout == "no\nno\nyes\nyes\n"
+    assert "4 of 4" in result.stderr
+    unlabelled = run_json("predict", "m", "-", input="x\n9\n")
+    assert unlabelled["predictions"] == ["yes"]
+    assert "accuracy" not in unlabelled
+
+
+def test_class_weights_go_by_the_labels_as_typed():
+    Path("data").write_text("+1 1:1\n-1 1:1\n")
+    for heavy in ("+1", "-1"):
+        run("fit", "data", "-o", "m", "--class-weight", f"{heavy}=5")
+        assert run("predict", "m", "data").stdout.split() == [heavy, heavy]
+
+
+def test_a_regression_target_needs_its_formulation():
+    Path("data").write_text("".join(f"{i * 7 % 30},{i * 7 % 30 * 2}\n" for i in range(30)))
+    assert "--formulation epsilon_svr" in run("fit", "data", "-o", "m", code=2).stderr
+    run("fit", "data", "-o", "m", "--formulation", "epsilon_svr", "--kernel", "linear", "--epsilon", "0")
+    assert run_json("predict", "m", "data")["rmse"] < 1e-4
+
+
+def test_one_class_takes_every_column_without_a_label():
+    Path("data").write_text("0,0\n0,1\n1,0\n1,1\n")
+    assert run_json("fit", "data", "-o", "m", "--formulation", "one_class", "--no-label")["n_features"] == 2
+    assert run("predict", "m", "-", input="50,50\n").stdout == "-1\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit absent.csv -o old.npz", "absent.csv: No such file"),
+        ("fit . -o old.npz", "Cannot read"),
+        ("fit line.csv -o line.csv", "also an input"),
+        ("fit line.csv -o nowhere/m", "does not exist"),
+        ("fit line.csv -o old.npz --label z", "The columns are x, y"),
+        ("fit line.csv -o old.npz --kernel gauss", "rbf"),
+        ("fit line.csv -o old.npz --gamma wide", "not a number"),
+        ("fit line.csv -o old.npz --backend gurobi", "cvxopt"),
+        ("fit line.csv -o old.npz --class-weight maybe=2", "no, yes"),
+        ("fit line.csv -o old.npz --formulation nu_svr", "regression needs numbers"),
+        ("fit xor -o old.npz --kernel linear -C inf", "not separable"),
+        ("predict absent line.csv -o old.npz", "absent"),
+        ("predict line.csv xor -o old.npz", "line.csv"),
+        ("export iris -o old.npz", "3 classes"),
+        ("compare xor --plot old.npz", ".png"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause_and_damages_nothing(words, message):
+    Path("old.npz").write_text("precious")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in run(*words.split(), code=2).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_interrupted_fit_exits_130_and_keeps_the_old_model():
+    Path("m").write_text("precious")
+    run("fit", "xor", "-o", "m", "--backend", f"{__name__}:interrupted", code=130)
+    assert Path("m").read_text() == "precious"
+
+
+def test_compare_exits_1_only_on_disagreement():
+    report = run_json("compare", "xor", "--backends", "cvxopt,piqp", "--plot", "both.png")
+    assert report["agree"]
+    assert [row["backend"] for row in report["rows"]] == ["cvxopt", "piqp"]
+    assert Path("both.png").read_bytes().startswith(b"\x89PNG")
+    assert not run_json("compare", "xor", "--backends", f"cvxopt,{__name__}:zeros", code=1)["agree"]
+
+
+def test_export_writes_the_dual():
+    run("export", "line.csv", "-o", "qp.npz", "--kernel", "linear")
+    with np.load("qp.npz") as saved:
+        np.testing.assert_allclose(saved["P"], np.outer([-1, -2, 3, 4], [-1, -2, 3, 4]))
+
+
+def test_backends_lists_the_reference():
+    assert "cvxopt" in run("backends").stdout
+    assert qpsvm.__version__ in run("--version").stdout
+
+
+def test_help_loads_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "qpsvm", "fit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--scale" in result.stdout
+    assert "click" in result.stderr
+    assert "numpy" not in result.stderr
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes")
+def test_a_closed_pipe_ends_predict_quietly():
+    run("fit", "line.csv", "-o", "m")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "qpsvm", "predict", "m", "line.csv"]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "options", "rows", "complete", "features"),
+    [
+        ("iris.csv", "", 150, 150, 4),
+        ("sonar.csv", "", 208, 208, 60),
+        ("winequality-red.csv", "", 1599, 1599, 11),
+        ("penguins.csv", "--label species --missing drop", 344, 333, 9),
+        ("Heart.csv", "--missing drop", 303, 297, 18),
+        ("breast-cancer-wisconsin.data", "--drop 1 --missing drop", 699, 683, 9),
+        ("svmlight_comments.txt", "", 3, 3, 20),
+    ],
+)
+def test_published_files_train_and_predict(name, options, rows, complete, features):
+    fitted = run_json("fit", DATA / "raw" / name, "-o", "m", *options.split())
+    assert (fitted["status"], fitted["n_rows"], fitted["n_features"]) == ("optimal", complete, features)
+    assert run_json("predict", "m", DATA / "raw" / name, "-o", "out")["n_labelled"] == complete
+    assert len(Path("out").read_text().splitlines()) == rows
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("options", "objective", "correct"),
+    [
+        ("--gamma 0.25", -1061.528967, 2677),
+        ("--gamma 0.25 --scale minmax", -507.306990, 3845),
+        ("--gamma 2 -C 2 --scale minmax", -595.595659, 3875),
+    ],
+)
+def test_svmguide1_gives_the_known_results(options, objective, correct):
+    fitted = run_json("fit", DATA / "svmguide1.xz", "-o", "m", *options.split())
+    assert fitted["objective"] == pytest.approx(objective, abs=1e-5)
+    assert run_json("predict", "m", DATA / "svmguide1.t.xz")["n_correct"] == correct
