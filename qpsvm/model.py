@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm import storage
-from qpsvm.arrays import EPS, Array, Index, Matrix, as_matrix, as_vector, dot
+from qpsvm.arrays import EPS, Array, Index, Matrix, as_matrix, as_vector, dot, is_sparse
 from qpsvm.display import html_table, text_table
 from qpsvm.errors import InputError, NotSeparableError
 from qpsvm.expansion import Expansion
@@ -28,6 +28,8 @@ from qpsvm.task import Task, names_of
 
 BLOCK = 1 << 20
 """Decision values (rows x pairs) that a vote is taken over at a time: 8 MiB."""
+DENSE_ROW = 1 << 18
+"""Columns up to which one sparse row is predicted sooner when dense: each sparse operation has a high fixed cost."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,6 +175,9 @@ class Model:
             if missing := [name for name in self.feature_names if name not in names]:
                 raise InputError(f"X lacks the columns {missing}, on which the model was trained.")
             X = X[list(self.feature_names)]
+        if is_sparse(X) and X.shape[0] == 1 and self.kernel.function is None:
+            passes = len(self.solutions) if self.kernel.name == "linear" else 1
+            X = X.toarray() if X.shape[-1] * passes <= DENSE_ROW else X
         X = as_matrix(X)
         if X.shape[1] != self.n_features:
             need = "one for each training row" if self.kernel.name == "precomputed" else "as in training"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, csr_matrix
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags, _safe_indexing, column_or_1d
@@ -21,6 +21,7 @@ from qpsvm.fitting import fit
 from qpsvm.model import Model
 
 KernelLike: TypeAlias = str | Callable[[Any, Any], Any]
+_PLAIN = (np.ndarray, csr_array, csr_matrix)
 _OPTIONS = ("kernel", "degree", "gamma", "coef0", "C", "nu", "epsilon", "class_weight", "tol", "backend")
 
 
@@ -113,7 +114,7 @@ class BaseSVM(BaseEstimator):
 
     def _validated(self, X: Any, reset: bool) -> Matrix:
         """X under scikit-learn's rules for types and column names. The core then checks that it is finite."""
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+        plain = type(X) in _PLAIN and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
         if plain and not hasattr(self, "feature_names_in_") and (reset or X.shape[1] == self.n_features_in_):
             self.n_features_in_: int = X.shape[1]  # validate_data would take longer than predicting a row.
             return X
