@@ -49,6 +49,11 @@ class Certificate:
         allowed = max(tol, self.floor)
         return self.infeasibility <= FEASIBLE and self.violation <= allowed <= max(tol, WORST_FLOOR)
 
+    @property
+    def hopeless(self) -> bool:
+        """Whether alpha is about as good as float64 can show, and the floor there is beyond the limit."""
+        return self.floor > max(WORST_FLOOR, self.violation / 100)
+
     def close(self, tol: float) -> bool:
         """Whether the gap and the infeasibility are within `tol`: the test for an unrefined answer."""
         return self.infeasibility <= tol and self.gap <= tol

@@ -11,7 +11,7 @@ import numpy as np
 
 from qpsvm import memory, presolve
 from qpsvm.arrays import Array, as_vector, number, read_only, whole_number
-from qpsvm.certificate import NO_ANSWER, WORST_FLOOR, Certificate, Judge, is_ray
+from qpsvm.certificate import NO_ANSWER, Certificate, Judge, is_ray
 from qpsvm.convexity import convexity
 from qpsvm.errors import InputError
 from qpsvm.feasibility import is_feasible, project, vertex
@@ -117,7 +117,9 @@ class _Run:
         merge = backend.capabilities.merge
         self.reduction = presolve.reduce(qp, merge) if precondition else presolve.Reduction(qp, qp)
         self.qp = self.reduction.qp
-        self.start = None if start is None else project(self.qp, self.reduction.shrink(start))
+        self.start = None if start is None else self.reduction.shrink(start)
+        if self.start is not None:
+            self.start = project(self.qp, self.start, (self.start > 0) & (self.start < self.qp.upper))
         self.judge = Judge(self.qp)
         self.dense = is_dense(backend, self.qp)
         self._book("setup")
@@ -185,8 +187,8 @@ class _Run:
                 break
             if result.status is Status.UNBOUNDED or self._ended_by_caller(result.answer.claim):
                 break
-            if max(WORST_FLOOR, result.certificate.violation / 100) < result.certificate.floor and self.refine:
-                break  # It is about as good as float64 can show, and that is not good enough.
+            if result.certificate.hopeless and result.certificate.objective <= 0 and self.refine:
+                break  # With a positive objective, it may instead have gone astray.
             if perf_counter() > self.deadline:
                 results[-1] = result if certified else replace(result, status=Status.TIME_LIMIT)
                 break

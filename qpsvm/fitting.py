@@ -19,6 +19,7 @@ from qpsvm.progress import reporter
 from qpsvm.protocol import Backend, BackendLike, Request
 from qpsvm.registry import get_backend
 from qpsvm.solution import Solution, Status
+from qpsvm.starts import starts_for
 from qpsvm.task import Task
 
 
@@ -49,7 +50,7 @@ def fit(
     solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
     task = Task(X, y, **options)
     return train(
-        task, solver, request, _starts(task, start), progress, warning, refine=refine, precondition=precondition
+        task, solver, request, starts_for(task, start), progress, warning, refine=refine, precondition=precondition
     )
 
 
@@ -76,31 +77,12 @@ def path(
     task = Task(X, y, **options)
     if task.formulation in ("nu_svc", "one_class"):
         raise InputError(f"{task.formulation} has no C to vary. Call fit for each nu, with start= the last model.")
-    task.gram.remember(len(task.pairs))
     models: dict[int, Model] = {}
-    last = None
+    before = last = None
     for at, each in sorted(enumerate(map(task.with_C, values)), key=lambda item: item[1].settings.C):
-        models[at] = last = train(each, solver, request, _starts(each, last), progress, refine=refine)
+        models[at] = train(each, solver, request, starts_for(each, last, before), progress, refine=refine)
+        before, last = last, models[at]
     return [models[at] for at in range(len(values))]
-
-
-def _starts(task: Task, start: Any) -> list[Any]:
-    """A start for each of the task's QPs."""
-    if start is None or not (isinstance(start, Model) or len(task.pairs) > 1):
-        return [start] * len(task.pairs)
-    if not isinstance(start, Model) or len(start.solutions) != len(task.pairs):
-        raise InputError(f"start must be a model of the same rows and classes, with {len(task.pairs)} solutions.")
-    # Variables at the bound mostly stay there, so alpha grows with C. Without any, the optimum stays as it is.
-    ratio = task.settings.C / start.settings.C
-    alphas = [solution.alpha for solution in start.solutions]
-    if not 0 < ratio < np.inf or task.formulation in ("nu_svc", "one_class"):
-        return alphas
-    weights = [np.resize(task.weights[task.rows(pair)], len(alpha)) for pair, alpha in enumerate(alphas)]
-    for pair, (alpha, weight) in enumerate(zip(alphas, weights, strict=True)):
-        bound = (alpha >= start.settings.C * weight) & (alpha > 0)
-        if bound.any() or ratio < 1:
-            alphas[pair] = np.where(bound, task.settings.C * weight, alpha * ratio)
-    return alphas
 
 
 def train(
@@ -162,10 +144,10 @@ def _accept(task: Task, pair: int, solution: Solution, request: Request) -> None
             'cannot solve it. Use a positive semidefinite kernel, or backend="smo" for a stationary point.',
             solution,
         )
-    if certificate.floor > max(WORST_FLOOR, request.tol):
+    if certificate.floor >= max(WORST_FLOOR, request.tol):
         raise NotCertifiedError(
             f"float64 cannot certify this problem: rounding alone moves the KKT conditions by {certificate.floor:.1e} "
-            f"margins, above the limit of {WORST_FLOOR:g}. Scale the features (to unit variance, say), or lower C.",
+            f"margins or more, and the limit is {WORST_FLOOR:g}. Scale the features (to unit variance, say), or lower C.",
             solution,
         )
     found = f"a KKT violation of {certificate.violation:.1e} and a gap of {certificate.gap:.1e}"

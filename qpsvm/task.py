@@ -73,6 +73,7 @@ class Task:
             kernel, gamma, degree, coef0, lambda: weighted_variance(self.points, self.shift, given), self.n_features
         )
         self.gram = self._gram()
+        self._kept: dict[int, Gram] | None = None
 
     def _checked_C(self, C: Any) -> float:
         return number(C, "C", 0, ends="(]" if self.kind != "regression" else "()")
@@ -141,12 +142,17 @@ class Task:
         if len(self.pairs) > 1:
             rows = self.rows(pair)
             gram, y, weights = gram.take(rows), y[rows], weights[rows]
+            if self._kept is not None:
+                gram = self._kept.setdefault(pair, gram)
         if self.classes is not None:
             y = np.where(y == self.pairs[pair][1], 1.0, -1.0)
         return FORMULATIONS[self.formulation].build(gram, y, weights, self.settings)
 
     def with_C(self, C: float) -> Task:
-        """The same task at another C. The two share their kernel work."""
+        """The same task at another C. From now on, the two keep and share their kernel work."""
+        if self._kept is None:
+            self._kept = {}
+            self.gram.remember(len(self.pairs))
         task = copy(self)
         task.settings = replace(self.settings, C=self._checked_C(C))
         return task

@@ -31,7 +31,7 @@ class Auto:
         factored = (
             rank is not None
             and qp.n * rank**2 <= FEW_FEATURES
-            and qp.curvature * qp.upper.max() > STIFF * qp.gradient_unit
+            and qp.curvature * float(qp.upper.max()) > STIFF * qp.gradient_unit
         )
         if factored:
             yield get_backend("ipm")

@@ -21,6 +21,8 @@ from qpsvm.protocol import Answer, Capabilities, Claim, Progress, Request
 from qpsvm_backends.hessians import Dense, Factored, hessian_of
 
 ITERATIONS = 200
+LARGEST_START = 1e8
+"""In units of alpha. The middle of the box is the best start, unless rounding would swamp the gradient there."""
 STEP = 0.995
 """How much of the way to the boundary a step goes."""
 
@@ -46,11 +48,11 @@ def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: floa
     A, bounded = qp.equalities(), np.isfinite(qp.upper)
     upper = np.where(bounded, np.maximum(qp.upper, 1e-12 * qp.unit), 0.0)
     upper = np.minimum(upper, qp.ceiling[qp.group])
-    a = np.where(bounded, upper / 2, qp.unit)
+    a = np.where(bounded, np.minimum(upper / 2, LARGEST_START * qp.unit), qp.unit)
     v, m = np.where(bounded, upper - a, 1.0), np.zeros(len(A))
     gradient = hessian @ a + qp.p
     size = np.abs(gradient).mean() + qp.gradient_unit
-    z, w = np.maximum(gradient, 0) + size, (np.maximum(-gradient, 0) + size) * bounded
+    z, w = np.maximum(gradient, 0) + size, (np.maximum(-gradient, 0) + size) * bounded * a / v
     target, best, lowest, stuck, mass = max(request.tol * 1e-4, 1e-14), a, np.inf, 0, 0.0
 
     for iteration in range(request.max_iter or ITERATIONS):

@@ -82,7 +82,7 @@ class Block:
             )  # fmt: skip
             taken += more
         if taken >= budget:
-            self.patience *= 4
+            self.patience = 4.0  # If it is asked again, the other solver has done no better.
         return Outcome.REACHED if why == compiled.REACHED else Outcome.STALLED, taken
 
 

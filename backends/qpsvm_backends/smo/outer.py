@@ -8,7 +8,7 @@ from time import perf_counter
 
 import numpy as np
 
-from qpsvm.certificate import NO_ANSWER, WORST_FLOOR, Certificate, Judge, is_ray
+from qpsvm.certificate import NO_ANSWER, Certificate, Judge, is_ray
 from qpsvm.feasibility import FEASIBLE, project, vertex
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Claim, Progress, Request
@@ -22,6 +22,8 @@ AIM = 0.5
 """The part of the tolerance to aim at, which leaves the rest for drift."""
 HAND_OVER, GIVE_UP = 3, 10
 """Verdicts in a row without progress after which the other inner solver takes over, and after which the loop ends."""
+MOST_VERDICTS = 40
+"""Each stands for a stall, or for several sweeps over all variables that did not halve the violation."""
 
 
 class Decomposition:
@@ -29,12 +31,16 @@ class Decomposition:
         self.qp, self.request, self.inner, self.fallback = qp, request, inner, fallback
         self.deadline, self.limit = perf_counter() + (request.time_limit or np.inf), request.max_iter or np.inf
         self.iterations, self.tol = 0, request.tol
-        start = vertex(qp) if request.start is None else request.start
-        self.state = State(qp, start, qp.gradient(start, inner.precision), inner.precision)
+        self.judge = request.judge or Judge(qp)
+        if request.start is None:
+            self.state = State(qp, start := vertex(qp), qp.gradient(start, inner.precision), inner.precision)
+        else:  # It may be all but optimal, and float32 would blur that.
+            self.state = State(qp, request.start, self.judge.gradient_at(request.start.copy(), np.float64), np.float64)
 
     def solve(self) -> Answer:
         qp, state, request = self.qp, self.state, self.request
-        judge, best, idle, exact = request.judge or Judge(qp), NO_ANSWER, 0, np.inf
+        judge, best, idle, exact = self.judge, NO_ANSWER, 0, np.inf
+        verdicts = failures = 0
         while True:
             outcome = self._rounds(first=exact == np.inf)
             alpha = np.abs(state.x)
@@ -50,14 +56,15 @@ class Decomposition:
                 state.reset(alpha, judge.gradient)
             if not request.refined and verdict.violation <= self.tol and verdict.gap > request.tol:
                 self.tol = verdict.violation * request.tol / verdict.gap
-            if verdict.violation <= max(self.tol, verdict.floor):
-                return self._answer(Claim.SOLVED if verdict.floor <= WORST_FLOOR else Claim.INACCURATE)
+            if verdict.meets(self.tol) or verdict.hopeless:
+                return self._answer(Claim.SOLVED if verdict.meets(request.tol) else Claim.INACCURATE)
             if state.unbounded and is_ray(qp, alpha, judge.gradient):
                 return self._answer(Claim.UNBOUNDED)
             if outcome is Outcome.FAILED and self.fallback is None:
                 return self._answer(Claim.FAILED, self.inner.message)
             best, idle = (verdict, 0) if _progressed(best, verdict) else (best, idle + 1)
-            if idle >= GIVE_UP or verdict is NO_ANSWER:
+            verdicts, failures = verdicts + 1, failures + (outcome is Outcome.FAILED)
+            if idle >= GIVE_UP or verdicts >= MOST_VERDICTS or failures >= HAND_OVER or verdict is NO_ANSWER:
                 return self._answer(Claim.INACCURATE, "the working sets made no more progress")
             if self.fallback is not None and (outcome is not Outcome.REACHED or idle == HAND_OVER):
                 self.inner, self.fallback = self.fallback, self.inner
