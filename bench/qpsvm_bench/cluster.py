@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby
 from typing import Any
 from uuid import uuid4
 
@@ -16,11 +17,12 @@ WORKER_SECONDS = 60
 """How long to wait for a cluster's first worker."""
 
 _runners: dict[tuple[str, int], Runner] = {}
+_ended: set[str] = set()
 
 
 class Cluster:
     def __init__(self, client: Any, study: Study) -> None:
-        self._client, self._study, self._session = client, study, uuid4().hex
+        self._client, self._study = client, study
 
     def survey(self, names: list[str]) -> list[dict[str, str | None]]:
         arguments = self._study.solvers, self._study.path, names
@@ -31,19 +33,24 @@ class Cluster:
         return [future.result() for future in futures]
 
     def rows(self, runs: list[Run]) -> Generator[Row, None, None]:
+        # One backend at a time: given all, Dask interleaves them, and each switch costs a new process and a warm-up.
+        for _, batch in groupby(runs, lambda run: run.solver.label):
+            yield from self._rows(list(batch))
+
+    def _rows(self, runs: list[Run]) -> Generator[Row, None, None]:
         from distributed import KilledWorker, as_completed
 
         # Data goes as a task and is not scattered: the scheduler can then replace what a dead worker held.
         problems = {run.problem.name: run.problem for run in runs}
         sent = {name: self._client.submit(_same, problem, pure=False) for name, problem in problems.items()}
-        futures = {}
+        futures, session = {}, uuid4().hex
         for order, run in enumerate(runs):
             arguments = sent[run.problem.name], run.solver, run.tol, run.repeat, run.limits
             futures[
-                self._client.submit(_row, self._session, self._study.path, *arguments, pure=False, priority=-order)
+                self._client.submit(_row, session, self._study.path, *arguments, pure=False, priority=-order)
             ] = run
         try:
-            for future in as_completed(futures):
+            for future in as_completed(futures, loop=self._client.loop):
                 try:
                     yield future.result()
                 except KilledWorker as error:
@@ -52,7 +59,7 @@ class Cluster:
         finally:
             with suppress(OSError):
                 self._client.cancel(list(futures))
-                self._client.run(_close, self._session, on_error="ignore")
+                self._client.run(_close, session, on_error="ignore")
 
 
 @contextmanager
@@ -60,12 +67,14 @@ def connected(scheduler: Any, study: Study) -> Iterator[Cluster]:
     """`scheduler` is an address, or a client, which stays open."""
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise qpsvm.InputError("A scheduler needs Dask distributed. Install qpsvm's 'dask' extra.") from None
     with ExitStack() as stack:
         try:
             if not isinstance(client := scheduler, Client):
-                client = stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
+                address = resolve_address(scheduler)
+                client = stack.enter_context(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except (OSError, ValueError) as error:
             raise qpsvm.InputError(f"There is no Dask scheduler with a worker at {scheduler}: {error}") from None
@@ -77,9 +86,15 @@ def _same(value: Any) -> Any:
 
 
 def _row(session: str, path: list[str], *run: Any) -> Row:
-    return _runners.setdefault((session, threading.get_ident()), Runner(path)).row(Run(*run))
+    runner = _runners.setdefault((session, threading.get_ident()), Runner(path))
+    try:
+        return runner.row(Run(*run))
+    finally:
+        if session in _ended:  # Dask cannot cancel a task that has started, and this one may have begun a new process.
+            runner.close()
 
 
 def _close(session: str) -> None:
+    _ended.add(session)
     for key in [key for key in list(_runners) if key[0] == session]:
         _runners.pop(key).close()

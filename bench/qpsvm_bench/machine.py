@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import loky
+import joblib
 import psutil
 import threadpoolctl
 
@@ -23,7 +23,7 @@ def describe() -> dict[str, Any]:
     return {
         "cpu": name[1] if name else platform.processor() or platform.machine(),
         "simd": next((flag for flag in ("avx512f", "avx2", "asimd") if f" {flag}" in text), None),
-        "cores": loky.cpu_count(),
+        "cores": joblib.cpu_count(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30, 1),
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),

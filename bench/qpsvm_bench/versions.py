@@ -11,7 +11,7 @@ from pathlib import Path
 import cloudpickle
 
 SOURCE_SUFFIXES = (".py", ".so", ".pyd", ".dylib", ".dll")
-PLUMBING = {"qpsvm_bench", "loky", "joblib", "cloudpickle", "filelock", "psutil", "threadpoolctl", "rich", "setuptools"}
+PLUMBING = {"qpsvm_bench", "joblib", "cloudpickle", "filelock", "psutil", "threadpoolctl", "rich", "setuptools"}
 """Loaded in every worker, and with no bearing on an answer."""
 
 _distributions = cache(metadata.packages_distributions)

@@ -15,8 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import loky
 import psutil
+from joblib.externals import loky  # The standalone loky and this one would each claim the same start method.
 
 T = TypeVar("T")
 

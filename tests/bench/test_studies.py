@@ -65,7 +65,7 @@ def client():
     }
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **loopback) as cluster,
-        distributed.Client(cluster) as client,
+        distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
 
@@ -110,7 +110,7 @@ def test_grid_search_on_the_cluster_gives_scikit_learns_scores(client):
     scoring = {"score": "accuracy", "process": lambda *fitted: os.getpid()}
     options = {"param_grid": {"C": [0.1, 10]}, "cv": 3, "scoring": scoring, "refit": False, "error_score": "raise"}
     client.wait_for_workers(2)  # With one thread in the cluster, joblib would stay in this process.
-    with joblib.parallel_config(backend="dask"):
+    with client.as_current(), joblib.parallel_config(backend="dask", client=client):
         ours = GridSearchCV(estimators.SVC(backend="piqp"), n_jobs=-1, **options).fit(X, y).cv_results_
     assert set(ours["split0_test_process"]) <= set(client.run(os.getpid).values())
     theirs = GridSearchCV(SVC(tol=1e-9), **options).fit(X, y).cv_results_
