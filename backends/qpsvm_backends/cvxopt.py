@@ -12,7 +12,7 @@ from qpsvm.arrays import Array, whole_number
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends.hessians import hessian_of
-from qpsvm_backends.translation import check_options
+from qpsvm_backends.translation import check_options, native_tol
 
 ITERATIONS = 100
 """cvxopt's own default."""
@@ -48,7 +48,7 @@ class Cvxopt:
             "reltol": self.reltol or tol,
             # cvxopt stops on the absolute or the relative gap, so by default a tiny objective would pass at once.
             "abstol": self.abstol or tol * qp.least_objective,
-            "feastol": self.feastol or tol / 5,
+            "feastol": self.feastol or native_tol(qp, request) / 5,
             "refinement": int(self.refinement),
         }
         # The default start can divide by zero.
@@ -104,9 +104,12 @@ class _System:
         def solve(*vectors: Any) -> None:
             x, y, z = map(_view, vectors)
             z *= np.abs(scaled)
-            free = inverse((x + np.bincount(columns, scaled * z))[None])[0]
-            y[:] = schur @ (A @ free - y)
-            x[:] = free - y @ along
+            x[:] = inverse((x + np.bincount(columns, scaled * z))[None])[0]
+            wanted, y[:] = y.copy(), 0.0
+            for _ in range(3):  # Where Q is singular the first pass cancels badly, and the equalities would drift.
+                change = schur @ (A @ x - wanted)
+                x -= change @ along
+                y += change
             z[:] = scaled * x[columns] - z
 
         return solve

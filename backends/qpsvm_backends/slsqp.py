@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from qpsvm.arrays import Array
+from qpsvm.arrays import EPS, Array
 from qpsvm.feasibility import project
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Capabilities, Claim, Request
@@ -54,8 +54,9 @@ class Slsqp:
         start = project(qp, np.zeros(qp.n)) if request.start is None else request.start
         equalities = {"type": "eq", "fun": lambda alpha: A @ alpha - qp.total, "jac": lambda _: A}
         options = {
-            # ftol bounds a step's gain in the objective, which shrinks as the square of the gap.
-            "ftol": self.ftol or max((request.tol / 10) ** 2, 1e-16),
+            # ftol bounds a step's gain in the objective, which shrinks as the square of the gap. It also bounds the
+            # equalities' error, and below their rounding SLSQP wanders off from the optimum.
+            "ftol": self.ftol or max((request.tol / 10) ** 2, 4 * EPS * qp.n),
             "maxiter": min(request.max_iter or ITERATIONS, MOST_ITERATIONS),
         }
         setup = perf_counter() - began
