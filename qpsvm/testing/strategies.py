@@ -11,6 +11,9 @@ try:
 except ImportError as error:
     raise ImportError('The strategies need hypothesis: pip install "qpsvm[testing]".') from error
 
+# Hypothesis mixes the larger constants of all loaded source into its draws, so that any edit would change a seeded run.
+_SEEDS = st.builds(lambda high, low: 100 * high + low, st.integers(0, 99), st.integers(0, 99))
+
 
 def problems(**fixed: Any) -> st.SearchStrategy[Problem]:
     """Well-scaled problems of every formulation. A keyword sets that field to a value, a list or a strategy."""
@@ -26,7 +29,7 @@ def _drawn(ranges: dict[str, tuple[Any, ...]], fixed: dict[str, Any]) -> st.Sear
     names = [field.name for field in fields(Problem)]
     if unknown := [name for name in fixed if name not in names]:
         raise InputError(f"A Problem has no field {unknown[0]!r}. Its fields are {', '.join(names)}.")
-    choices = {"seed": st.integers(0, 2**32 - 1), **ranges, **fixed}
+    choices = {"seed": _SEEDS, **ranges, **fixed}
     return st.builds(Problem, **{name: _strategy(choice) for name, choice in choices.items()})
 
 

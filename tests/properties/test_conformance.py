@@ -110,7 +110,7 @@ def test_a_problems_repr_rebuilds_it():
 
 
 def test_a_strategy_names_its_fields_when_given_another():
-    with pytest.raises(qpsvm.InputError, match="no field 'n'.*rows"):
+    with pytest.raises(qpsvm.InputError, match=r"no field 'n'.*rows"):
         problems(n=3)
 
 

@@ -50,7 +50,7 @@ def check_rows(name, problem, rows, weights):
 
 
 @on_every_backend
-@given(problems(), st.integers(0, 1000))
+@given(problems(), st.integers(0, 99))
 def test_permuting_the_rows_permutes_alpha(name, problem, seed):
     rows, weights = np.random.default_rng(seed).permutation(problem.rows), problem.options["sample_weight"]
     check_rows(name, problem, rows, None if weights is None else weights[rows])

@@ -1,4 +1,4 @@
-"""Far outside the comfortable range a backend may fail, but it may not be wrong. The deep run does the same at length."""
+"""On wild problems a backend may fail, but it may not be wrong. The deep run does the same at length."""
 
 import pytest
 from claims import on_every_backend, on_every_formulation, times
