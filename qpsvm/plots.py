@@ -56,7 +56,7 @@ def boundary(
     grid = np.column_stack([u.ravel(), v.ravel()])
     f = model.decision_function(grid, shape="ovo").reshape(GRID, GRID, -1)
     dots: dict[str, Any] = {"s": float(np.clip(3000 / len(points), 3, 30)), "linewidths": 0, "zorder": 3}
-    keys = []
+    keys: list[Any] = []
     if model.kind == "regression":
         shades: dict[str, Any] = {"cmap": "viridis", "vmin": y.min(), "vmax": y.max()}
         ax.contourf(u, v, f[..., 0], levels=14, alpha=0.45, **shades)

@@ -67,6 +67,8 @@ class Preparation:
             return self
         if scale not in SCALES:
             raise InputError(f"Unknown scale {scale!r}. Choose from {listed(SCALES)}.")
+        per_feature = 128  # Bytes for two Python floats, and for their text in the model file.
+        memory.require(per_feature * X.shape[1], f"Scaling {X.shape[1]:,} features", "Leave them unscaled.")
         X = X if scale == "maxabs" else _dense(X, scale)
         low, high = (np.ravel(end.toarray() if sparse.issparse(end) else end) for end in (X.min(0), X.max(0)))
         size = np.maximum(-low, high)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str,
     if source == "diabetes" and is_built_in(source) and data.continuous:
         given.setdefault("formulation", "epsilon_svr")
     _check_labels(data, given.get("formulation"))
+    if given.get("formulation", "").endswith("svc") and data.continuous and data.y.dtype.kind == "f":
+        data = replace(data, y=np.array(data.preparation.spell(data.y)))  # `fit` takes fractions as classes only so.
     if given.get("class_weight", "balanced") != "balanced" and data.y is not None:
         given["class_weight"] = _class_weights(given["class_weight"], data)
     return data, given
@@ -57,12 +59,16 @@ def _check_labels(data: files.Dataset, formulation: str | None) -> None:
         raise InputError(f"{data.source} has no labels, and only --formulation one_class trains without them.")
     label = f"The label column {data.label!r}" if data.label else "The label"
     other = " If another column is the label, name it with --label." * bool(data.label)
+    values = np.unique(data.y)
+    if len(values) == 1 and formulation in (None, "c_svc", "nu_svc"):
+        raise InputError(
+            f"{label} has only one class, {data.preparation.spell(values)[0]!r}, and a classifier needs two.{other} "
+            "To find outliers, pass --formulation one_class."
+        )
     if formulation is None and data.continuous:
-        values = np.unique(data.y)
-        as_classes = f"--categorical {data.label!r}" if data.label else "--formulation c_svc"
         raise InputError(
             f"{label} has {len(values):,} distinct values from {values[0]:g} to {values[-1]:g}, like a regression "
-            f"target. Pass --formulation epsilon_svr for regression, or {as_classes} if each is a class.{other}"
+            f"target. Pass --formulation epsilon_svr for regression, or --formulation c_svc if each is a class.{other}"
         )
     if formulation in ("epsilon_svr", "nu_svr") and data.y.dtype.kind == "U":
         raise InputError(f"{label} holds texts such as {str(data.y[0])!r}, but regression needs numbers.{other}")

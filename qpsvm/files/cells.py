@@ -76,12 +76,14 @@ class Numbers:
         return np.array([value[text] for text in cells]), np.array([word[text] for text in cells])
 
     def _plain(self, cells: Sequence[str]) -> Any:
-        """The fast path, for a column that Python reads as it stands and that no other decimal mark could change."""
+        """The fast path, for a column of plain numbers with one decimal mark, which some cell proves."""
+        joined = "".join(cells)
+        if "," in joined and "." not in joined:
+            cells, joined = [text.replace(",", ".") for text in cells], joined.replace(",", ".")
         try:
             values = np.array(cells, dtype=float)
         except ValueError:
             return None
-        joined = "".join(cells)
         if "_" in joined:  # Python would read the code 1_2 as twelve.
             return None
         doubts = (AMBIGUOUS.fullmatch(text.strip()) for text in cells if "." in text)

@@ -185,12 +185,16 @@ def _has_text_labels(model: Model) -> bool:
 def _as_classes(model: Model, y: Any) -> Any:
     """The place of each label among the model's classes, or -1."""
     classes = np.array([-1, 1]) if model.classes is None else model.classes
-    if _has_text_labels(model):
-        return match_texts((f"{v:g}" if isinstance(v, float) else str(v) for v in y.tolist()), list(map(str, classes)))
-    if y.dtype.kind in "OU":
-        y = np.array([next(iter(readings(text).values()), np.nan) for text in y])
-    places = np.minimum(classes.searchsorted(y), len(classes) - 1)
-    return np.where(classes[places] == y, places, -1)
+    if _has_text_labels(model) and y.dtype.kind not in "iuf":
+        return match_texts(map(str, y), list(map(str, classes)))
+    places = {value: k for k, value in enumerate(_as_numbers(classes))}
+    return np.array([places.get(value, -1) for value in _as_numbers(y)])
+
+
+def _as_numbers(labels: Any) -> list[float]:
+    if labels.dtype.kind in "biuf":
+        return list(labels.tolist())
+    return [next(iter(readings(str(text)).values()), float("nan")) for text in labels]
 
 
 def _scores(model: Model, values: Any, y: Any, notes: list[str]) -> dict[str, float]:

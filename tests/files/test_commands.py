@@ -67,6 +67,14 @@ def test_a_regression_target_needs_its_formulation():
     assert run_json("predict", "m", "data")["rmse"] < 1e-4
 
 
+def test_fractions_are_classes_once_the_formulation_says_so():
+    Path("data").write_text("0.50 1:1\n1.5 1:2\n2.5 1:3\n")
+    run("fit", "data", "-o", "m", code=2)
+    run("fit", "data", "-o", "m", "--formulation", "c_svc")
+    result = run_json("predict", "m", "data")
+    assert (result["predictions"], result["accuracy"]) == (["0.50", "1.5", "2.5"], 1)
+
+
 def test_one_class_takes_every_column_without_a_label():
     Path("data").write_text("0,0\n0,1\n1,0\n1,1\n")
     assert run_json("fit", "data", "-o", "m", "--formulation", "one_class", "--no-label")["n_features"] == 2

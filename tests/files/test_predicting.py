@@ -48,7 +48,7 @@ def model(train):
     [
         "id,size,colour,y\n7,100,grey,нет\n8,900,grey,да\n",
         "colour,size\ngrey,100\ngrey,900\n",
-        "Y;Colour;note;SIZE\nнет;Grey;x;100,0\nда;grey;y;900,0\n",
+        "Y;Colour;note;SIZE\n нет;Grey;x;100,0\n да;grey;y;900,0\n",
         "New rows\n\nsize,colour,y\n100,grey,\n900,grey,\n",
         "7,100,grey,нет\n8,900,grey,да\n",
         "7,100,grey\n8,900,grey\n",
