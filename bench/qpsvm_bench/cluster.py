@@ -46,9 +46,7 @@ class Cluster:
         futures, session = {}, uuid4().hex
         for order, run in enumerate(runs):
             arguments = sent[run.problem.name], run.solver, run.tol, run.repeat, run.limits
-            futures[
-                self._client.submit(_row, session, self._study.path, *arguments, pure=False, priority=-order)
-            ] = run
+            futures[self._client.submit(_row, session, self._study.path, *arguments, pure=False, priority=-order)] = run
         try:
             for future in as_completed(futures, loop=self._client.loop):
                 try:

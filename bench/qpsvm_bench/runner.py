@@ -15,6 +15,8 @@ from qpsvm_bench.worker import Stopped, TimedOut, Worker
 
 GRACE_SECONDS, GRACE_SHARE = 1.0, 0.2
 """The kill comes this long after the time limit, so that a solver which stops in time can have its answer certified."""
+COMPILE_SECONDS = 120
+"""Added to the warm-up of a backend that uses Numba. `smo` took 15 s to compile on a busy machine."""
 IMPORT_SECONDS = 120
 """The heaviest solver imports take a few seconds from a cold disk."""
 
@@ -83,9 +85,10 @@ class Runner:
     def _warm(self, worker: Worker, run: Run) -> None:
         if worker.running or run.solver.digest in self._never_warm:
             return
-        worker.call(solving.setting, run.solver, limit=IMPORT_SECONDS)
+        compiles = "numba" in worker.call(solving.setting, run.solver, limit=IMPORT_SECONDS)["versions"]
+        limit = max(run.limits.warm_up_limit, run.limits.time_limit) + compiles * COMPILE_SECONDS
         try:
-            worker.call(solving.warm_up, run.solver, limit=max(run.limits.warm_up_limit, run.limits.time_limit))
+            worker.call(solving.warm_up, run.solver, limit=limit)
         except Stopped:  # The run itself will show the fault. Do not wait for it twice each time.
             self._never_warm.add(run.solver.digest)
 

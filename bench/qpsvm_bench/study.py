@@ -31,8 +31,8 @@ class Limits(Settings):
     """GiB."""
     max_iter: PositiveInt | None = None
     threads: PositiveInt = 1
-    warm_up_limit: Positive = 20.0
-    """Seconds for a process's first, untimed solve, if `time_limit` is less. `smo` compiles in under 15."""
+    warm_up_limit: Positive = 10.0
+    """Seconds for a process's first, untimed solve, if `time_limit` is less. A backend that always hangs costs this once."""
 
 
 class _Grid(Limits):
