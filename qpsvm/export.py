@@ -19,6 +19,7 @@ def write(qp: QP, path: str | os.PathLike[str]) -> None:
     """Write the QP in the format that the suffix names. A failure leaves any older file as it was.
 
     .qps  free-format MPS with a QUADOBJ section
+    .mps  the same, for readers such as HiGHS that go by the suffix
     .npz  the arrays P, q, A, b, lb and ub
     .mat  H, f, A, b, Aeq, beq, lb and ub, for MATLAB's quadprog(H, f, A, b, Aeq, beq, lb, ub)
     """
@@ -72,4 +73,4 @@ def _qps_lines(qp: QP) -> Iterator[str]:
     yield "ENDATA\n"
 
 
-FORMATS = {".qps": _qps, ".npz": _npz, ".mat": _mat}
+FORMATS = {".qps": _qps, ".mps": _qps, ".npz": _npz, ".mat": _mat}

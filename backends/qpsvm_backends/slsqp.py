@@ -17,10 +17,12 @@ from qpsvm_backends.translation import MOST_ITERATIONS, check_options
 CLAIMS = {0: Claim.SOLVED, 8: Claim.INACCURATE, 9: Claim.ITERATION_LIMIT}
 ITERATIONS = 2000
 """SciPy's default of 100 is too few to learn an ill-conditioned Q."""
+FLAT_STEPS, FLAT = 5, 1e-12
+"""So many steps that each change the objective by this share are rounding noise. SLSQP would wander off from there."""
 
 
-class _OutOfTime(Exception):
-    """Carries the iterate. SLSQP heeds a callback's StopIteration only in recent versions of SciPy."""
+class _Stop(Exception):
+    """Carries the iterate and the claim. SLSQP heeds a callback's StopIteration only in recent versions of SciPy."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Slsqp:
         check_options(self, positive="ftol")
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began, iterations = perf_counter(), 0
+        began = perf_counter()
+        values: list[float] = []
         Q, A = qp.Q(), qp.equalities()
 
         def objective(alpha: Array) -> tuple[float, Array]:
@@ -46,17 +49,17 @@ class Slsqp:
             return float(alpha @ (pull / 2 + qp.p)), pull + qp.p
 
         def watch(alpha: Array) -> None:
-            nonlocal iterations
-            iterations += 1
+            values.append(objective(alpha)[0])
             if perf_counter() - began > (request.time_limit or np.inf):
-                raise _OutOfTime(alpha)
+                raise _Stop(alpha, Claim.TIME_LIMIT)
+            if len(values) > FLAT_STEPS and np.abs(np.diff(values[-FLAT_STEPS - 1 :])).max() < FLAT * abs(values[-1]):
+                raise _Stop(alpha, Claim.INACCURATE)
 
         start = project(qp, np.zeros(qp.n)) if request.start is None else request.start
         equalities = {"type": "eq", "fun": lambda alpha: A @ alpha - qp.total, "jac": lambda _: A}
         options = {
-            # ftol bounds a step's gain in the objective, which shrinks as the square of the gap. It also bounds the
-            # equalities' error, and below their rounding SLSQP wanders off from the optimum.
-            "ftol": self.ftol or max((request.tol / 10) ** 2, 4 * EPS * qp.n),
+            # ftol bounds a step's gain in the objective, which shrinks as the square of the gap.
+            "ftol": self.ftol or max((request.tol / 10) ** 2, EPS),
             "maxiter": min(request.max_iter or ITERATIONS, MOST_ITERATIONS),
         }
         setup = perf_counter() - began
@@ -64,6 +67,6 @@ class Slsqp:
             with np.errstate(all="ignore"):
                 result = minimize(objective, start, method="SLSQP", jac=True, bounds=Bounds(0, qp.upper),
                                   constraints=equalities, callback=watch, options=options)  # fmt: skip
-        except _OutOfTime as stop:
-            return Answer(stop.args[0], Claim.TIME_LIMIT, iterations, setup=setup)
+        except _Stop as stop:
+            return Answer(stop.args[0], stop.args[1], len(values), setup=setup)
         return Answer(result.x, CLAIMS.get(result.status, Claim.FAILED), int(result.nit), result.message, setup)
