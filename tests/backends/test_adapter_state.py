@@ -15,6 +15,7 @@ from solver_cases import ADAPTERS, FORMULATIONS, python, qp_of
 import qpsvm
 from qpsvm_backends import guard
 
+pytestmark = pytest.mark.usefixtures("one_thread")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 

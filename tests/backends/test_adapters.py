@@ -15,6 +15,7 @@ from qpsvm.gram import MatrixGram
 from qpsvm.testing import Problem
 from qpsvm_backends.translation import upper_triangle
 
+pytestmark = pytest.mark.usefixtures("one_thread")
 INTERIOR = ["cvxopt", "piqp", "cvxpy"]
 
 

@@ -9,6 +9,8 @@ from solver_cases import FORMULATIONS, data, qp_of
 
 import qpsvm
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def assert_raw_objective_is_the_references(qp):
     solution = qpsvm.solve(qp, "libsvm", refine=False)

@@ -7,6 +7,8 @@ from solver_cases import ADAPTERS, INDIRECT, real
 
 import qpsvm
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.mark.parametrize("backend", [*qpsvm.available_backends(), *INDIRECT, "decomposed/osqp"])
 def test_heart_scale_has_its_known_solution(backend):
