@@ -32,7 +32,7 @@ class Limits(Settings):
     max_iter: PositiveInt | None = None
     threads: PositiveInt = 1
     warm_up_limit: Positive = 10.0
-    """Seconds for a process's first, untimed solve, if `time_limit` is less. A backend that always hangs costs this once."""
+    """Seconds for a process's first, untimed solve, if `time_limit` is less. A hang costs this once."""
 
 
 class _Grid(Limits):
