@@ -6,8 +6,9 @@ from scipy.sparse import csr_array
 from sklearn.datasets import load_iris
 
 import qpsvm
-from qpsvm.testing import Problem, assert_backends_agree
+from qpsvm.testing import Oracle, Problem, assert_backends_agree
 from qpsvm.testing.deep import examine
+from qpsvm.testing.oracle import EXTENDED
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -75,3 +76,11 @@ def test_identical_rows_under_a_hard_margin_are_unbounded_without_a_warning():
 )  # fmt: skip
 def test_smo_ends_by_itself_where_both_inner_solvers_stall(problem):
     assert qpsvm.solve(problem.qp(), "smo", max_iter=10**7).iterations < 10**7
+
+
+@pytest.mark.skipif(not EXTENDED, reason="no extended precision")
+def test_the_floor_covers_the_rounding_of_an_rbf_matrix_near_the_identity():
+    problem = Problem("c_svc", "rbf", "separable", 21, 5, C=np.inf, gamma=10.0, weights="whole", seed=1717)
+    alpha = qpsvm.solve(problem.qp()).alpha
+    certificate, exact = qpsvm.certify(problem.qp(), alpha), Oracle(problem.X, problem.y, **problem.options).read(alpha)
+    assert abs(certificate.violation - exact.violation) <= 2 * certificate.floor
