@@ -141,7 +141,7 @@ def test_the_same_input_gives_the_same_bits_on_any_number_of_threads(formulation
     results = []
     for count in (1, 2, 3):
         monkeypatch.setattr(threads, "count", lambda count=count: count if threads._current.failures is None else 1)
-        with threadpool_limits(min(count, 2)):
+        with threadpool_limits(1):  # BLAS's own rounding depends on its thread count.
             results.append(qpsvm.fit(X + 1, y, formulation=formulation, kernel=kernel).decision_function(X, "ovo"))
     assert_array_equal(results[1:], [results[0]] * 2)
 
