@@ -41,14 +41,13 @@ class Cvxopt:
         began = perf_counter()
         deadline, limit = began + (request.time_limit or np.inf), int(request.max_iter or ITERATIONS)
         system = _System(qp, deadline)
-        tol = request.tol / 2
         options = {
             "show_progress": False,
             "maxiters": limit,
-            "reltol": self.reltol or tol,
+            "reltol": self.reltol or request.tol,  # Its relative gap is defined as the certificate's is.
             # cvxopt stops on the absolute or the relative gap, so by default a tiny objective would pass at once.
-            "abstol": self.abstol or tol * qp.least_objective,
-            "feastol": self.feastol or native_tol(qp, request) / 5,
+            "abstol": self.abstol or request.tol / 2 * qp.least_objective,
+            "feastol": self.feastol or native_tol(qp, request),
             "refinement": int(self.refinement),
         }
         # The default start can divide by zero.
