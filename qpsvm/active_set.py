@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, qr_delete, solve_triangular
 
 from qpsvm import threads
-from qpsvm.arrays import EPS, Array, Index
+from qpsvm.arrays import EPS, Array, Index, Mask, mix
 
 DUST = 8 * EPS
 """A step that ends this near to a bound, relative to its length and origin, has reached it."""
@@ -37,7 +37,7 @@ class FreeSet:
     def _matrix(self, rows: Index, columns: Index) -> Array:
         return self.K[rows[:, None], columns] + self.constant * (self.group[rows, None] == self.group[columns])
 
-    def become(self, free: Array) -> None:
+    def become(self, free: Mask) -> None:
         """Make the variables of this mask the members."""
         leaving = (~free[self.members]).nonzero()[0]
         joining = np.setdiff1d(free.nonzero()[0], self.members, assume_unique=True)
@@ -122,7 +122,7 @@ def _advance(K: Array, x: Array, g: Array, low: Array, high: Array, moving: Inde
     bound = np.where(way > 0, high[moving], low[moving])
     with np.errstate(all="ignore"):
         room = np.where(way != 0, (bound - start) / way, np.inf)
-    slope, curvature = residual[moving] @ way, (way @ rows)[moving] @ way
+    slope, curvature = residual[moving] @ way, mix(way, rows)[moving] @ way
     # Curvature below its own rounding error is not known to be zero. This also keeps a ray finite.
     unknown = EPS * (np.abs(way) @ np.sqrt(np.abs(K.diagonal()[moving]))) ** 2 / 16
     length = min(room.min(), -slope / max(curvature, unknown, 1e-100 * abs(slope), 1e-300))
@@ -131,5 +131,5 @@ def _advance(K: Array, x: Array, g: Array, low: Array, high: Array, moving: Inde
     end = start + length * way
     arrived = (way != 0) & (np.abs(end - bound) <= DUST * (np.abs(start) + length))
     x[moving] = end = np.clip(np.where(arrived, bound, end), low[moving], high[moving])
-    g += (end - start) @ rows
+    g += mix(end - start, rows)
     return bool((end != start).any())

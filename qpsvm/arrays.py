@@ -14,6 +14,7 @@ from qpsvm.errors import InputError
 
 Array: TypeAlias = NDArray[np.float64]
 Index: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any
 """A C-ordered float64 array, or a float64 CSR array in canonical form."""
 
@@ -34,6 +35,16 @@ def dot(a: Array, b: Array) -> float:
     return float(a.dot(b) if len(a) < 8192 else np.einsum("i,i", a, b))
 
 
+def mix(weights: Array, rows: Array) -> Array:
+    """weights @ rows, without NumPy's BLAS threads, which would spin against SciPy's or our own."""
+    return np.einsum("g,gi->i", weights, rows)
+
+
+def sum_by(places: Index, weights: Array, n: int = 0) -> Array:
+    """For each of at least n places, the sum of its weights."""
+    return np.bincount(places, weights, n).astype(np.float64, copy=False)
+
+
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
     view.flags.writeable = False
@@ -46,7 +57,7 @@ def as_floats(values: Any, name: str) -> Array:
         if array.dtype.kind in "cmM":
             raise ValueError("Complex data not supported" if array.dtype.kind == "c" else "dates are not numbers")
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(np.float64, order="C").filled(np.nan)
+            return np.ma.filled(values.astype(np.float64, order="C"), np.nan)
         return np.asarray(array, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be a rectangular array of real numbers, none missing: {error}") from None

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm.arrays import EPS, Array, Index, as_vector, dot
+from qpsvm.arrays import EPS, Array, Index, Mask, as_vector, dot
 from qpsvm.errors import InputError
 from qpsvm.feasibility import FEASIBLE, infeasibility, project
 from qpsvm.problem import QP
@@ -51,8 +51,11 @@ class Certificate:
 
     @property
     def hopeless(self) -> bool:
-        """Whether alpha is about as good as float64 can show, and the floor there is beyond the limit."""
-        return self.floor > max(WORST_FLOOR, self.violation / 100)
+        """Whether alpha is near enough to an optimum to say that the floor there is beyond the limit.
+
+        Just above the limit that takes a violation within 100 floors. The further above, the less it takes.
+        """
+        return self.floor > WORST_FLOOR and self.violation < 100 * self.floor * self.floor / WORST_FLOOR
 
     def close(self, tol: float) -> bool:
         """Whether the gap and the infeasibility are within `tol`: the test for an unrefined answer."""
@@ -139,7 +142,7 @@ def rooms(qp: QP, alpha: Array) -> tuple[Array, Array]:
     return np.where(positive, left, alpha), np.where(positive, alpha, left)
 
 
-def extremes(qp: QP, score: Array, rises: Array, falls: Array) -> tuple[Array, Array]:
+def extremes(qp: QP, score: Array, rises: Mask, falls: Mask) -> tuple[Array, Array]:
     """Per group, the highest score among the variables that can rise, and the lowest among those that can fall."""
     high, low = np.where(rises, score, -np.inf), np.where(falls, score, np.inf)
     return np.array([high[each].max() for each in qp.members]), np.array([low[each].min() for each in qp.members])
@@ -165,7 +168,7 @@ def is_ray(qp: QP, alpha: Array, gradient: Array) -> bool:
     return dot(alpha, gradient - qp.p) <= RAY * dot(alpha, qp.reach) ** 2
 
 
-def _could_matter(qp: QP, alpha: Array, gradient: Array, known: Array, radius: Array) -> Array:
+def _could_matter(qp: QP, alpha: Array, gradient: Array, known: Mask, radius: Array) -> Mask:
     """The zero variables whose score, give or take `radius`, is not safely beyond all of the known extremes."""
     rise, fall = rooms(qp, alpha)
     score = -qp.sign * gradient

@@ -184,7 +184,7 @@ class _Run:
             if certified and not self._poor(result.raw):
                 return result
             if certified and result.answer.claim is not Claim.SOLVED:
-                break
+                break  # It made no false claim, and would most likely run into its own limit again.
             if result.status is Status.UNBOUNDED or self._ended_by_caller(result.answer.claim):
                 break
             if result.certificate.hopeless and result.certificate.objective <= 0 and self.refine:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qpsvm.arrays import EPS, Array
+from qpsvm.arrays import EPS, Array, Mask
 from qpsvm.problem import QP, SMALLEST
 
 FEASIBLE = 1e-12
@@ -20,7 +20,7 @@ def is_feasible(qp: QP, alpha: Array) -> bool:
     return bool(infeasibility(qp, alpha) <= FEASIBLE and alpha.min() >= 0 and (alpha <= qp.upper).all())
 
 
-def project(qp: QP, alpha: Array, movable: Array | None = None) -> Array:
+def project(qp: QP, alpha: Array, movable: Mask | None = None) -> Array:
     """The feasible point nearest to alpha. With a mask, only those variables move, unless they lack the room."""
     point = np.clip(alpha, 0.0, qp.upper)
     for lead, allowed in ((alpha - point, movable), (0.0, movable), (0.0, None)):

@@ -147,7 +147,8 @@ def _accept(task: Task, pair: int, solution: Solution, request: Request) -> None
     if certificate.floor >= max(WORST_FLOOR, request.tol):
         raise NotCertifiedError(
             f"float64 cannot certify this problem: rounding alone moves the KKT conditions by {certificate.floor:.1e} "
-            f"margins or more, and the limit is {WORST_FLOOR:g}. Scale the features (to unit variance, say), or lower C.",
+            f"margins or more, and the limit is {WORST_FLOOR:g}. "
+            "Scale the features (to unit variance, say), or lower C.",
             solution,
         )
     found = f"a KKT violation of {certificate.violation:.1e} and a gap of {certificate.gap:.1e}"

@@ -32,7 +32,7 @@ def _qp(gram: Gram, p: Array, upper: Array, sign: Array, total: list[float], mar
 
 
 def c_svc(gram: Gram, y: Array, weights: Array, settings: Settings) -> QP:
-    upper = settings.C * weights if settings.C < np.inf else np.where(weights > 0, np.inf, 0.0)
+    upper = settings.C * weights if np.inf > settings.C else np.where(weights > 0, np.inf, 0.0)
     return _qp(gram, np.full(gram.n, -1.0), upper, y, [0.0], 1.0)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qpsvm import memory, threads
-from qpsvm.arrays import EPS, Array, Index, Matrix, read_only
+from qpsvm.arrays import EPS, Array, Index, Matrix, mix, read_only
 from qpsvm.errors import InputError
 from qpsvm.kernels import Kernel
 from qpsvm.points import Points
@@ -66,7 +66,7 @@ class Gram(ABC):
             # Whole rows of the symmetric K are far quicker to read than scattered entries.
             total = np.zeros(self.n)
             for at in range(0, len(columns), 64):
-                total += np.einsum("j,ji->i", weights[at : at + 64], self._dense[columns[at : at + 64]])
+                total += mix(weights[at : at + 64], self._dense[columns[at : at + 64]])
             return total[rows]
         return tiled_product(lambda i, j: self.block(rows[i], columns[j]), len(rows), weights)
 
@@ -106,8 +106,8 @@ class KernelGram(Gram):
         if not self.largest < 1e75:
             raise InputError(f"The {kernel.name} kernel's values are too large for float64. Scale the features.")
         if kernel.radial and kernel.from_norms(points):
-            # Errors of separate entries add as a random walk, which makes up for most of the cancellation.
-            self.rounding = EPS * (1 + kernel.spread(points) / 16)
+            # Errors of separate entries add as a random walk, which makes up for some of the cancellation.
+            self.rounding = EPS * (1 + kernel.spread(points) / 4)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_dense"}

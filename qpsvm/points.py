@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qpsvm.arrays import Array, Index, Matrix, is_sparse, name_of, to_dense
+from qpsvm.arrays import Array, Index, Mask, Matrix, is_sparse, mix, name_of, to_dense
 from qpsvm.errors import InputError
 
 SAMPLE = 128
@@ -76,12 +75,12 @@ class Points:
 
     def combine(self, weights: Array) -> Array:
         """X' weights. Like `project`, it stays off BLAS's threads."""
-        return self.X.T @ weights if self.sparse else np.einsum("i,ij->j", weights, self.X)
+        return self.X.T @ weights if self.sparse else mix(weights, self.X)
 
     def project(self, w: Array) -> Array:
         return self.X @ w if self.sparse else np.einsum("ij,j->i", self.X, w)
 
-    def equal(self, these: Index, those: Index) -> NDArray[np.bool_]:
+    def equal(self, these: Index, those: Index) -> Mask:
         """For each k, whether row these[k] equals row those[k]."""
         same = np.empty(len(these), bool)
         step = 4096 if self.sparse else 2**16 // self.d + 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qpsvm.arrays import Array, Index
+from qpsvm.arrays import Array, Index, Mask, sum_by
 from qpsvm.gram import MatrixGram, ScaledGram
 from qpsvm.problem import QP
 
@@ -31,7 +31,7 @@ class Reduction:
     """For each of them, its variable in `qp`."""
 
     def shrink(self, alpha: Array) -> Array:
-        return alpha if self.owner is None else np.bincount(self.owner, alpha[self.variables], self.qp.n)
+        return alpha if self.owner is None else sum_by(self.owner, alpha[self.variables], self.qp.n)
 
     def expand(self, merged: Array) -> Array:
         if self.owner is None or self.variables is None:
@@ -61,7 +61,7 @@ def reduce(qp: QP, merge: bool) -> Reduction:
     first = np.ones(len(variables), bool) if first is None else first
     kept, owner = variables[first], np.cumsum(first) - 1
     rows, index = _renumbered(qp.index[kept], qp.gram.n)
-    upper = np.bincount(owner, qp.upper[variables])
+    upper = sum_by(owner, qp.upper[variables])
     smaller = QP(qp.gram.take(rows), qp.p[kept], upper, qp.sign[kept], index, qp.group[kept], qp.total, qp.margin)
     return Reduction(qp, smaller, variables, owner)
 
@@ -72,14 +72,14 @@ def _renumbered(index: Index, n: int) -> tuple[Index, Index]:
     return used.nonzero()[0], (np.cumsum(used) - 1)[index]
 
 
-def _repeats(qp: QP, variables: Index | None) -> tuple[Index, Array] | None:
+def _repeats(qp: QP, variables: Index | None) -> tuple[Index, Mask] | None:
     """The variables with identical ones side by side, and a mask of the first of each run. None if there are few."""
     if (features := qp.gram.features()) is None:
         return None
     points, places = features
 
     def few(keys: Array) -> bool:
-        return np.count_nonzero(np.diff(np.sort(keys)) == 0) < WORTH_MERGING * len(keys)
+        return int(np.count_nonzero(np.diff(np.sort(keys)) == 0)) < WORTH_MERGING * len(keys)
 
     if few(points.norms[places]):
         return None

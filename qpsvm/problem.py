@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm import memory
-from qpsvm.arrays import Array, Index, Matrix, is_sparse
+from qpsvm.arrays import Array, Index, Matrix, is_sparse, sum_by
 from qpsvm.gram import Gram
 
 SMALLEST = 1e-3
@@ -65,9 +65,8 @@ class QP:
     @cached_property
     def unit(self) -> float:
         """The size to expect of an alpha: one that moves the gradient by a margin, as far as the constraints allow."""
-        spread = float(np.abs(self.total).sum()) / self.n
-        if spread or self.margin is None:
-            return spread or 1.0
+        if self.margin is None or (self.total.all() and np.isfinite(self.ceiling).all()):
+            return float(np.abs(self.total).sum()) / self.n or 1.0
         unit = min(float(self.upper.sum()) / self.n, self.margin / self.curvature if self.curvature else np.inf)
         return unit if 0 < unit < np.inf else 1.0
 
@@ -99,7 +98,7 @@ class QP:
         if self.n <= self.gram.n:
             return self.gram.product(targets, sources, weights, precision)
         # Variables share kernel rows, and each row is evaluated once.
-        weights = np.bincount(sources, weights, self.gram.n)
+        weights = sum_by(sources, weights, self.gram.n)
         sources, distinct = weights.nonzero()[0], np.bincount(targets).nonzero()[0]
         result = np.zeros(self.gram.n)
         if len(sources):
@@ -150,7 +149,7 @@ class QP:
         rows, index = np.unique(self.index[variables], return_inverse=True)
         group = np.unique(self.group[variables], return_inverse=True)[1]
         sign = self.sign[variables]
-        total = np.bincount(group, sign * alpha)
+        total = sum_by(group, sign * alpha)
         part = QP(self.gram.take(rows), gradient.copy(), self.upper[variables], sign, index, group, total, self.margin)
         if part.rank is None:
             part.gram.dense()

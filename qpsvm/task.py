@@ -113,6 +113,7 @@ class Task:
                 'If y is a quantity, use formulation="epsilon_svr".',
             )
             self.pairs = list(combinations(range(k), 2))
+            self._by_class = [(self.y == each).nonzero()[0] for each in range(k)]
         if self.formulation == "nu_svc":
             sizes = np.bincount(self.y, self.weights)
             check_nu(self.settings.nu, sizes.min(), sizes.max())
@@ -133,8 +134,7 @@ class Task:
         """The training rows of one QP, in order."""
         if len(self.pairs) == 1:
             return np.arange(self.n_rows)
-        first, second = self.pairs[pair]
-        return ((self.y == first) | (self.y == second)).nonzero()[0]
+        return np.sort(np.concatenate([self._by_class[each] for each in self.pairs[pair]]), kind="stable")
 
     def qp(self, pair: int = 0) -> QP:
         """The QP of one entry of `pairs`, whose second class is the positive one."""

@@ -67,8 +67,11 @@ def checkpoint() -> None:
         raise CancelledError
 
 
-def spread(work: Callable[[int], None], pieces: int, threads: int) -> None:
-    """Call work(0) to work(pieces - 1), on this thread and up to `threads - 1` others."""
+def spread(work: Callable[[int], None], pieces: int, threads: int, done: Callable[[], bool] = lambda: False) -> None:
+    """Call work(0) to work(pieces - 1), on this thread and up to `threads - 1` others.
+
+    `done` may tell that all results are in, which saves waiting for the other threads to report back.
+    """
     if min(pieces, threads) <= 1:
         for piece in range(pieces):
             checkpoint()
@@ -91,7 +94,9 @@ def spread(work: Callable[[int], None], pieces: int, threads: int) -> None:
     helpers = [_pool().submit(drain) for _ in range(min(pieces, threads) - 1)]
     try:
         drain()
-        wait([helper for helper in helpers if not helper.cancel()])
+        started = [helper for helper in helpers if not helper.cancel()]
+        if not done():
+            wait(started)
     except BaseException as error:
         failures.append(error)
         raise

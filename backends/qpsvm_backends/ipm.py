@@ -13,7 +13,7 @@ from typing import ClassVar
 import numpy as np
 
 from qpsvm import threads
-from qpsvm.arrays import EPS, Array, dot
+from qpsvm.arrays import EPS, Array, dot, mix
 from qpsvm.certificate import is_ray
 from qpsvm.feasibility import project
 from qpsvm.problem import QP
@@ -21,8 +21,8 @@ from qpsvm.protocol import Answer, Capabilities, Claim, Progress, Request
 from qpsvm_backends.hessians import Dense, Factored, hessian_of
 
 ITERATIONS = 200
-LARGEST_START = 1e8
-"""In units of alpha. The middle of the box is the best start, unless rounding would swamp the gradient there."""
+LARGEST_START = 1e14
+"""The first alpha's sum, in units. The middle of the box is best, unless rounding swamps the gradient there."""
 STEP = 0.995
 """How much of the way to the boundary a step goes."""
 
@@ -32,7 +32,7 @@ class InteriorPoint:
     name: ClassVar[str] = "ipm"
     packages: ClassVar[tuple[str, ...]] = ("qpsvm", "scipy")
     capabilities: ClassVar[Capabilities] = Capabilities(
-        dense_copies=2, factored=True, max_size=6000, rays=True, max_iter=True, time_limit=True
+        dense_copies=4, factored=True, max_size=6000, rays=True, max_iter=True, time_limit=True
     )
 
     def solve(self, qp: QP, request: Request) -> Answer:
@@ -48,7 +48,7 @@ def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: floa
     A, bounded = qp.equalities(), np.isfinite(qp.upper)
     upper = np.where(bounded, np.maximum(qp.upper, 1e-12 * qp.unit), 0.0)
     upper = np.minimum(upper, qp.ceiling[qp.group])
-    a = np.where(bounded, np.minimum(upper / 2, LARGEST_START * qp.unit), qp.unit)
+    a = np.where(bounded, np.minimum(upper / 2, LARGEST_START * qp.unit / qp.n), qp.unit)
     v, m = np.where(bounded, upper - a, 1.0), np.zeros(len(A))
     gradient = hessian @ a + qp.p
     size = np.abs(gradient).mean() + qp.gradient_unit
@@ -58,7 +58,7 @@ def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: floa
     for iteration in range(request.max_iter or ITERATIONS):
         threads.checkpoint()
         gradient = hessian @ a + qp.p
-        residual, missing = gradient + m @ A - z + w, qp.total - A @ a
+        residual, missing = gradient + (tilt := mix(m, A)) - z + w, qp.total - qp.sums(a)
         slack = dot(a, z) + dot(v, w)
         scale = max(abs(dot(a, gradient + qp.p)) / 2, 1e-3 * qp.least_objective)
         # The residual counts only as far as it is more than the gradient's rounding error.
@@ -71,7 +71,7 @@ def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: floa
             return ray, Claim.UNBOUNDED, iteration
         # Far from the end the error need not fall, unless rounding swamps the gradient and alpha has settled.
         blind = rounding.max() > 100 * qp.gradient_unit and abs(a.sum() - mass) < 0.01 * mass
-        stuck = 0 if error < 0.9 * lowest or (1e-4 < lowest and error < np.inf and not blind) else stuck + 1
+        stuck = 0 if error < 0.9 * lowest or (lowest > 1e-4 and error < np.inf and not blind) else stuck + 1
         mass = a.sum()
         if error < lowest or 1e-4 < lowest <= error < np.inf:
             best, lowest = a, error
@@ -82,18 +82,18 @@ def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: floa
 
         try:
             solve = hessian.solver(z / a + w / v)
-            first = solve(np.vstack([-gradient - m @ A, A]))
-            along, schur = first[1:], np.linalg.inv(first[1:] @ A.T)
+            first = solve(np.vstack([-gradient - tilt, A]))
+            along, schur = first[1:], np.linalg.inv([qp.sums(row) for row in first[1:]])
         except np.linalg.LinAlgError:
             return best, Claim.INACCURATE, iteration
         pull_z = pull_w = 0.0
         for free in (first[0], None):
             if free is None:
-                free = solve((-gradient - m @ A + pull_z - pull_w)[None])[0]
+                free = solve((-gradient - tilt + pull_z - pull_w)[None])[0]
             da, dm = free, np.zeros(len(A))
             for _ in range(3):  # Near a singular optimum the two terms almost cancel, so once is not enough.
-                more = schur @ (A @ da - missing)
-                da, dm = da - more @ along, dm + more
+                more = schur @ (qp.sums(da) - missing)
+                da, dm = da - mix(more, along), dm + more
             dv, dz, dw = -da * bounded, pull_z - z - z / a * da, pull_w - w + w / v * da
             length = 1 / max(1e-300, (-da / a).max(), (-dv / v).max(), (-dz / z).max(), (-dw / (w + ~bounded)).max())
             if np.isscalar(pull_z):

@@ -17,6 +17,8 @@ from qpsvm_backends.translation import MOST_ITERATIONS, check_options
 CLAIMS = {0: Claim.SOLVED, 8: Claim.INACCURATE, 9: Claim.ITERATION_LIMIT}
 ITERATIONS = 2000
 """SciPy's default of 100 is too few to learn an ill-conditioned Q."""
+WORK = 1e11
+"""Iterations x n^3, under a minute, that the default allows. Unscaled data would otherwise take ten times as long."""
 FLAT_STEPS, FLAT = 5, 1e-12
 """So many steps that each change the objective by this share are rounding noise. SLSQP would wander off from there."""
 
@@ -60,7 +62,7 @@ class Slsqp:
         options = {
             # ftol bounds a step's gain in the objective, which shrinks as the square of the gap.
             "ftol": self.ftol or max((request.tol / 10) ** 2, EPS),
-            "maxiter": min(request.max_iter or ITERATIONS, MOST_ITERATIONS),
+            "maxiter": min(request.max_iter or int(np.clip(WORK / qp.n**3, 100, ITERATIONS)), MOST_ITERATIONS),
         }
         setup = perf_counter() - began
         try:

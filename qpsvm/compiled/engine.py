@@ -163,11 +163,11 @@ class Engine:
 
         work = n * len(rows) * self.cost * block.itemsize
         workers = threads.count() if work >= THREADED_FROM else 1
-        # Several pieces a thread, so that one that wakes late or is held up does not hold up the rest.
-        pieces = max(work / PIECE, min(work / THREADED_FROM * 2, 8 * workers) if workers > 1 else 1)
-        size = padded(math.ceil(n / pieces) or 1, dtype)
+        progress, panels = np.zeros(2, np.intp), math.ceil(PIECE / (len(rows) * self.cost * BYTES or 1))
 
-        def run(piece: int) -> None:
-            loops.sweep(*arguments, aligned(scratch, dtype), piece * size, min(n, (piece + 1) * size))
+        def run(_: int) -> None:
+            room = aligned(scratch, dtype)
+            while loops.sweep(*arguments, room, progress, panels):
+                threads.checkpoint()
 
-        threads.spread(run, -(-n // size), workers)
+        threads.spread(run, workers, workers, done=lambda: progress[1] >= n)

@@ -8,7 +8,20 @@ Rows arrive as (values, columns, starts): CSR, or row after row with `starts` em
 
 from typing import Any
 
-from qpsvm.compiled.simd import compiled, count_of, distance, exp2, filled, inline, item, load, store, tanh2
+from qpsvm.compiled.simd import (
+    add_atomically,
+    compiled,
+    count_of,
+    distance,
+    exp2,
+    filled,
+    inline,
+    item,
+    load,
+    store,
+    tanh2,
+    transpose,
+)
 
 DOT, SQUARES, ABSOLUTE = range(3)
 """What is summed over the features."""
@@ -21,6 +34,8 @@ TILE = 8 * GROUP
 """Source rows whose sums wait in the L1 cache for the kernel function."""
 RUN = 8 * TILE
 """Source rows in a partial sum. Summing in two levels keeps the rounding error small."""
+SPINS = 20_000
+"""Looks, some 0.1 ms in all, at whether the other threads are done. Going to sleep and waking takes as long."""
 
 
 @compiled
@@ -65,7 +80,9 @@ def gather(values: Any, columns: Any, starts: Any, d: int, rows: Any, source: An
 
 
 @inline
-def _pack(panel: Any, values: Any, columns: Any, starts: Any, d: int, rows: Any, slot_of: Any, gain: float) -> None:
+def _pack(
+    panel: Any, values: Any, columns: Any, starts: Any, d: int, rows: Any, slot_of: Any, renumbered: bool, gain: float
+) -> None:
     """Write one row into each lane. A gain of 0 wipes sparse rows out again."""
     width = count_of(panel)
     if len(starts):
@@ -73,11 +90,15 @@ def _pack(panel: Any, values: Any, columns: Any, starts: Any, d: int, rows: Any,
             for entry in range(starts[rows[lane]], starts[rows[lane] + 1]):
                 panel[item(slot_of, item(columns, entry)) * width + lane] = gain * item(values, entry)
         return
-    for first in range(0, d, 32):  # In strips, so that the lines being written stay in the L1 cache.
-        for lane in range(len(rows)):
-            at = item(rows, lane) * d
-            for k in range(first, min(first + 32, d)):
-                panel[item(slot_of, k) * width + lane] = item(values, at + k)
+    # Whole 8 x 8 squares go through registers, unless a sparse source has renumbered the features.
+    squares = 0 if renumbered else d - d % 8
+    for lane in range(0, len(rows) - 7, 8):
+        for k in range(0, squares, 8):
+            transpose(panel, k * width + lane, values, rows[lane:], d, k)
+    for lane in range(len(rows)):
+        at = item(rows, lane) * d
+        for k in range(squares if lane < len(rows) - len(rows) % 8 else 0, d):
+            panel[item(slot_of, k) * width + lane] = item(values, at + k)
 
 
 @inline
@@ -136,19 +157,26 @@ def _power(base: Any, one: Any, degree: int) -> Any:
 @compiled
 def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_bias: Any, source: Any, slots: Any,
           ends: Any, slot_of: Any, source_bias: Any, term: int, shape: int, gain: float, degree: int, weights: Any,
-          outputs: Any, weight_ends: Any, sums: Any, block: Any, stride: int, scratch: Any, begin: int,
-          end: int) -> None:  # fmt: skip
-    """Evaluate k = shape(gain * sum + both biases) for targets[begin:end] and every source j.
+          outputs: Any, weight_ends: Any, sums: Any, block: Any, stride: int, scratch: Any, progress: Any,
+          panels: int) -> bool:  # fmt: skip
+    """Evaluate k = shape(gain * sum + both biases) for every source j and up to `panels` panels of targets.
 
     If `stride` is 0, add weight * k to sums[output, target] for each weight of source j: one each, with
     `weight_ends` empty, or else CSR. Otherwise write k to block[j * stride + target]. Whole lanes are written.
-    `scratch` is zeros, for a tile, the partial sums and the panel.
+    `scratch` is zeros, for a tile, the partial sums and the panel. Threads share `progress`, which counts the targets
+    begun and those done. Returns whether there are more to begin.
     """
     width, n_sources = count_of(scratch), len(source_bias)
     tile, partial, panel = scratch, scratch[TILE * width :], scratch[(TILE + len(sums)) * width :]
-    for at in range(begin, end, width):
-        rows = targets[at : min(at + width, end)]
-        _pack(panel, values, columns, starts, d, rows, slot_of, 1.0)
+    for _ in range(panels):
+        at = add_atomically(progress, 0, width)
+        if at >= len(targets):
+            for _ in range(SPINS):
+                if add_atomically(progress, 1, 0) >= len(targets):
+                    break
+            return False
+        rows = targets[at : at + width]
+        _pack(panel, values, columns, starts, d, rows, slot_of, len(ends) > 0, 1.0)
         bias = load(target_bias, at)
         for first in range(0, n_sources, TILE):
             last = min(first + TILE, n_sources)
@@ -180,4 +208,6 @@ def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_b
                         total[lane] += item(partial, output * width + lane)
                     store(partial, output * width, filled(partial, 0.0))
         if len(starts):
-            _pack(panel, values, columns, starts, d, rows, slot_of, 0.0)
+            _pack(panel, values, columns, starts, d, rows, slot_of, True, 0.0)
+        add_atomically(progress, 1, width)
+    return True

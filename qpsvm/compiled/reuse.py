@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm import memory, threads
-from qpsvm.arrays import EPS, Array, Index
+from qpsvm.arrays import EPS, Array, Index, sum_by
 from qpsvm.compiled.engine import Engine, padded
 from qpsvm.compiled.simd import compiled
 
@@ -35,7 +35,7 @@ class Reuse:
         if len(rows) < n:
             return self._product(rows, columns, weights, precision)
         # From one C to the next, the variables that stay at their bound all grow by one factor.
-        whole = np.bincount(columns, weights, n)
+        whole = sum_by(columns, weights, n)
         both = (whole != 0) & (self.weights != 0)
         ratio = float(np.median(whole[both] / self.weights[both])) if both.any() else 0.0
         change = whole - ratio * self.weights

@@ -22,16 +22,17 @@ _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else 
 BYTES = 256 if "+avx512f" in _FEATURES else 64
 """The size of a `Lanes`, chosen so that seven fit in the registers: 4 each with AVX-512 or NEON, 2 with AVX2."""
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-inline: Any = njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_jit: Any = njit
+inline: Any = _jit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile on first use, and cache on disk where some folder is writable. The caller allocates all arrays."""
     try:
-        return njit(cache=True, _nrt=False, **_OPTIONS)(function)
+        return _jit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
-        return njit(_nrt=False, **_OPTIONS)(function)
+        return _jit(**_OPTIONS)(function)
 
 
 class Lanes(types.Type):
@@ -164,6 +165,39 @@ def _largest(typing: Any, lanes: Any) -> Any:
     return lanes.dtype(lanes), generate
 
 
+def _transpose(typing: Any, out: Any, at: Any, values: Any, rows: Any, d: Any, first: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        out_data, data, row_data = (
+            context.make_array(signature.args[k])(context, builder, arguments[k]).data for k in (0, 2, 3)
+        )
+        eight, narrow = ir.VectorType(ir.DoubleType(), 8), ir.VectorType(context.get_value_type(out.dtype), 8)
+        at, d, first = (context.cast(builder, arguments[k], signature.args[k], types.intp) for k in (1, 4, 5))
+        vectors = []
+        for lane in range(8):
+            start = builder.add(builder.mul(builder.load(builder.gep(row_data, [d.type(lane)])), d), first)
+            vectors.append(builder.load(builder.bitcast(builder.gep(data, [start]), eight.as_pointer()), align=8))
+        vectors = [vector if narrow == eight else builder.fptrunc(vector, narrow) for vector in vectors]
+        for bit in (1, 2, 4):  # Each stage swaps one bit of the row number with that bit of the column number.
+            masks = [[k & ~bit | side | 8 * bool(k & bit) for k in range(8)] for side in (0, bit)]
+            low, high = (ir.VectorType(ir.IntType(32), 8)(mask) for mask in masks)
+            vectors = [
+                builder.shuffle_vector(vectors[k & ~bit], vectors[k | bit], high if k & bit else low) for k in range(8)
+            ]
+        for k, vector in enumerate(vectors):
+            place = builder.gep(out_data, [builder.add(at, at.type(k * Lanes(out.dtype).count))])
+            builder.store(vector, builder.bitcast(place, narrow.as_pointer()), align=4)
+
+    return types.none(out, at, values, rows, d, first), generate
+
+
+def _add_atomically(typing: Any, array: Any, at: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = context.cast(builder, values[2], amount, array.dtype)
+        return builder.atomic_rmw("add", _address(context, builder, signature, values), value, "seq_cst")
+
+    return array.dtype(array, at, amount), generate
+
+
 # Positions count elements from the start of a contiguous array, and are not checked.
 count_of: Any = intrinsic(_count_of)
 item: Any = intrinsic(_item)
@@ -171,6 +205,10 @@ load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 filled: Any = intrinsic(_filled)
 largest: Any = intrinsic(_largest)
+transpose: Any = intrinsic(_transpose)
+"""out[at + k * lanes + i] = values[rows[i] * d + first + k], for i and k below 8, from float64 values."""
+add_atomically: Any = intrinsic(_add_atomically)
+"""Returns the value before, which no other thread gets."""
 
 
 def _series(terms: int) -> tuple[float, ...]:

@@ -38,7 +38,7 @@ class Smo:
         from qpsvm_backends.smo.block import Block
         from qpsvm_backends.smo.outer import Decomposition
 
-        newton = Newton(qp, self.working_set) if self.newton else None
+        newton = Newton(self.working_set) if self.newton else None
         answer = Decomposition(qp, request, Block(qp, self.working_set), newton).solve()
         if newton is None or not newton.rounds:
             return answer

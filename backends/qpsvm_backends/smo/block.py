@@ -10,22 +10,22 @@ from qpsvm.compiled.engine import aligned, padded
 from qpsvm.gram import KernelGram
 from qpsvm.problem import QP
 from qpsvm_backends.smo import steps as compiled
-from qpsvm_backends.smo.state import Outcome, State
+from qpsvm_backends.smo.state import Inner, Outcome, State
 
 REUSE_FROM = 64
 """Multiply-adds per kernel value from which copying it is quicker than computing it again."""
 SLICE = 2e8
 """Steps x variables between two chances to see Ctrl-C, some 0.05 s."""
-FRESH = 512
-"""New variables in each working set. 256 makes too many rounds, and 1,024 too costly a first block."""
+FRESH = 5.0
+"""New variables in each working set, over the root of n: a round costs n for the choice and fresh^2 for the block."""
 
 
-class Block:
+class Block(Inner):
     message = "SMO stalled"
     growth = 0.5
 
     def __init__(self, qp: QP, most: int) -> None:
-        self.qp, self.most, self.fresh = qp, min(most, qp.n), FRESH
+        self.qp, self.most, self.fresh = qp, min(most, qp.n), min(max(int(FRESH * qp.n**0.5), 384), 2048)
         gram = qp.gram
         self.precision = np.float32 if gram.single else np.float64
         self.engine = gram.engine if self.precision is np.float32 else None

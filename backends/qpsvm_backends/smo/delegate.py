@@ -10,13 +10,13 @@ from qpsvm.driver import solve
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, BackendLike, Claim, Request
 from qpsvm.solution import Status
-from qpsvm_backends.smo.state import Outcome, State
+from qpsvm_backends.smo.state import Inner, Outcome, State
 
 GROWTH = 100.0
 """How far an unbounded alpha may grow in one round. That keeps every subproblem bounded."""
 
 
-class Delegate:
+class Delegate(Inner):
     precision = np.float64
     growth = 0.0
 

@@ -1,64 +1,80 @@
-"""Where SMO stalls: working sets solved by the interior-point method, in factored form if the kernel has one."""
+"""Where SMO stalls: working sets solved by the interior-point method, in factored form if K has a low rank.
 
-from collections import Counter
+A stall usually means that it has: linear and polynomial kernels exactly, and wide RBF kernels to rounding.
+"""
+
 from dataclasses import replace
-from itertools import combinations_with_replacement
-from math import comb, factorial, prod
 
 import numpy as np
 
-from qpsvm import memory
-from qpsvm.arrays import Array, Index, to_dense
-from qpsvm.gram import KernelGram
+from qpsvm import memory, threads
+from qpsvm.arrays import Array, Index
+from qpsvm.gram import Gram, KernelGram
 from qpsvm.kernels import Kernel
 from qpsvm.points import Points
 from qpsvm.problem import QP
 from qpsvm_backends.smo.delegate import Delegate
 
 FRESH = 1024
-"""New variables in each dense working set, and as many again as are free: its cost is mostly the free ones'."""
-FACTORED_WORK = 2e10
-"""Rows x features^2 up to which a factored working set is the whole problem."""
+"""New variables in each dense working set, or more if many are free: its cost is then mostly theirs."""
+FACTORED_WORK, FACTORED_VALUES = 2e10, 2e7
+"""Rows x rank^2, and rows x rank, up to which a factored working set is the whole problem."""
+SAMPLE, MOST_RANK = 1024, 700
+"""Rows among which pivots are sought at a time, and the rank from which a factor is not worth having."""
+NEGLIGIBLE = 1e-14
+"""What a factor may leave of a diagonal entry, relative to it. That is about the rounding error of finding it."""
 
 
 class Newton(Delegate):
     growth = 0.75
 
-    def __init__(self, qp: QP, most: int) -> None:
+    def __init__(self, most: int) -> None:
         super().__init__("ipm", most, FRESH, graded=False)
-        self.rank = _rank(qp)
-        if self.rank is not None and 2 * self.rank < most:
-            self.most = max(most, int(min(qp.n, FACTORED_WORK / self.rank**2, 2e7 / self.rank)))
-            self.fresh = self.most
+        self.factored: QP | None = None
+        """The same QP, with K replaced by a factor that was found for it."""
+
+    def prepare(self, qp: QP) -> None:
+        if self.rounds:
+            return
+        rank = qp.gram.rank
+        if rank is None and qp.n > FRESH / 2 and (factor := low_rank(qp.gram)) is not None:
+            self.factored, rank = replace(qp, gram=KernelGram(Kernel("linear"), Points(factor))), factor.shape[1]
+        if rank is not None and 2 * rank < self.most:
+            self.fresh = self.most = max(self.most, int(min(FACTORED_WORK / rank**2, FACTORED_VALUES / rank)))
+        while self.most > 256 and not memory.fits(48 * min(self.most, qp.n) * min(rank or self.most, self.most, qp.n)):
+            self.most //= 2
 
     def _subproblem(self, qp: QP, members: Index, alpha: Array, gradient: Array) -> QP:
-        while not memory.fits(32 * self.most * (self.rank or self.most)) and self.most > 256:
-            self.most //= 2
-        gram = qp.gram
-        if self.rank is None or gram.rank or 3 * self.rank > len(members) or not isinstance(gram, KernelGram):
-            return qp.subproblem(members, alpha, gradient)
-        rows, index = np.unique(qp.index[members], return_inverse=True)
-        features = monomials(gram.kernel, to_dense(gram.points.X[gram.rows[rows]]))
-        own = {name: getattr(qp, name)[members] for name in ("p", "upper", "sign", "group")}
-        linear = replace(qp, gram=KernelGram(Kernel("linear"), Points(features)), index=index, **own)
-        return linear.subproblem(np.arange(len(members)), alpha, gradient)
+        # The gradient is exact either way, and later rounds, with few members, make up for the factor's rounding.
+        large = self.factored is not None and len(members) > 3 * (self.factored.gram.rank or 0)
+        return (self.factored if large and self.factored else qp).subproblem(members, alpha, gradient)
 
 
-def _rank(qp: QP) -> int | None:
-    """The number of explicit features of a linear or polynomial kernel."""
-    gram = qp.gram
-    if isinstance(gram, KernelGram) and gram.kernel.name == "poly" and gram.definite:
-        return comb(gram.points.d + (gram.kernel.coef0 > 0) + gram.kernel.degree - 1, gram.kernel.degree)
-    return gram.rank
+def low_rank(gram: Gram) -> Array | None:
+    """F with K = F F' to rounding, by pivoted Cholesky in batches. None unless F has few columns."""
+    from scipy.linalg import blas, lapack, solve_triangular
 
-
-def monomials(kernel: Kernel, X: Array) -> Array:
-    """Features whose dot products are the polynomial kernel, by the multinomial theorem."""
-    base = X * kernel.gamma**0.5
-    if kernel.coef0:
-        base = np.column_stack([base, np.full(len(X), kernel.coef0**0.5)])
-    columns = []
-    for factors in combinations_with_replacement(range(base.shape[1]), kernel.degree):
-        orderings = factorial(kernel.degree) / prod(map(factorial, Counter(factors).values()))
-        columns.append(base[:, list(factors)].prod(axis=1) * orderings**0.5)
-    return np.column_stack(columns)
+    if not gram.definite or not memory.fits(32 * min(gram.n * MOST_RANK, FACTORED_VALUES)):
+        return None
+    rows = np.arange(gram.n)
+    size = np.where(gram.reach > 0, gram.reach, 1.0)  # Each row is resolved relative to its own size.
+    left = gram.diagonal / size**2
+    F = np.zeros((gram.n, 1), order="F")
+    while (worst := float(left.max())) > NEGLIGIBLE:
+        threads.checkpoint()
+        batch = np.union1d(np.argsort(-left)[: SAMPLE // 2], np.arange(0, gram.n, 2 * gram.n // SAMPLE + 1))
+        rest = gram.block(batch, batch) / np.outer(size[batch], size[batch])
+        rest -= blas.dgemm(1.0, F[batch], F[batch], trans_b=True)
+        # Pivots far below the worst row's remainder would magnify the rounding errors of rows outside the batch.
+        L, order, rank, _ = lapack.dpstrf(rest, tol=max(NEGLIGIBLE / 2, worst * 1e-4), lower=1)
+        if F.shape[1] + rank > min(MOST_RANK, gram.n / 3, FACTORED_VALUES / gram.n):
+            return None
+        if not rank:
+            break
+        pivots = batch[order[:rank] - 1]
+        cross = gram.block(pivots, rows) / np.outer(size[pivots], size)
+        cross -= blas.dgemm(1.0, F[pivots], F, trans_b=True)
+        new = solve_triangular(L[:rank, :rank], cross, lower=True, check_finite=False).T
+        F, left = np.asfortranarray(np.column_stack([F, new])), left - (new * new).sum(axis=1)
+        left[pivots] = 0.0
+    return np.ascontiguousarray(F * size[:, None])

@@ -8,13 +8,13 @@ from time import perf_counter
 
 import numpy as np
 
-from qpsvm.certificate import NO_ANSWER, Certificate, Judge, is_ray
+from qpsvm.certificate import NO_ANSWER, WORST_FLOOR, Certificate, Judge, is_ray
 from qpsvm.feasibility import FEASIBLE, project, vertex
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Claim, Progress, Request
 from qpsvm_backends.smo.state import Inner, Outcome, State
 
-REDUCTION = 0.1
+REDUCTION = 0.2
 """A working set is solved until its violation is this part of the whole problem's. 0.03 to 0.3 time alike."""
 ROUGH = 1e-3
 """The violation at which the dropped variables are first looked at again. Solving further is undone if any return."""
@@ -68,6 +68,7 @@ class Decomposition:
                 return self._answer(Claim.INACCURATE, "the working sets made no more progress")
             if self.fallback is not None and (outcome is not Outcome.REACHED or idle == HAND_OVER):
                 self.inner, self.fallback = self.fallback, self.inner
+                self.inner.prepare(qp)
 
     def _rounds(self, first: bool) -> Outcome:
         """Improve working sets until the active variables seem optimal, or it is time for the judge to look."""
@@ -83,6 +84,8 @@ class Decomposition:
             # After a verdict there is always one round, since the judge knows better than any estimate of drift.
             if (not violation > target and (first or lowest < np.inf)) or state.on_ray():
                 break
+            if lowest < np.inf and inner.precision is np.float64 and state.drift > 10 * WORST_FLOOR * state.margin:
+                break  # Even float64 may be too little, and only the judge can say.
             lowest, rounds = (violation, 0) if violation < lowest / 2 else (lowest, rounds + 1)
             if rounds > 20 + 4 * qp.n / inner.fresh:
                 break

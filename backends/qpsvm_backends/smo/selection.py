@@ -6,7 +6,7 @@ import numpy as np
 
 from qpsvm.compiled.simd import compiled, inline, item
 
-BINS = 256
+BINS = 64
 """The histogram that finds the worst violators without sorting them."""
 GREEDY = 0.25
 """The part of the new variables that are the worst violators. With all of them so, large fits took twice as long."""
@@ -46,7 +46,7 @@ def survey(
 def shrink(
     x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, ends: Any, level: Any, slack: float
 ) -> int:
-    """Drop from `active` the variables that their score holds at a bound by more than `slack`. Returns how many stay."""
+    """Drop from `active` what its score holds at a bound by more than `slack`. Returns how many variables stay."""
     kept = 0
     for at in range(len(active)):
         v = item(active, at)
@@ -88,11 +88,13 @@ def _share_out(counts: Any, violators: int, quota: float) -> None:
 
 @compiled
 def choose(x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, ends: Any, level: Any, violation: float,
-           last: Any, free: int, keep: int, fresh: int, chosen: Any, members: Any, others: Any, shares: Any) -> int:  # fmt: skip
+           last: Any, free: int, keep: int, fresh: int, chosen: Any, members: Any, others: Any,
+           shares: Any) -> int:  # fmt: skip
     """Split `active` into `members` and `others`, and return the number of members.
 
     The members are the newest `keep` free variables of the `last` working set, in their order; each group's worst
-    pair; the other `free` variables, if there is room for all; and then some `fresh` violators, equally from both directions of each group. `chosen` is all false before and after.
+    pair; the other `free` variables, if there is room for all; and then some `fresh` violators, equally
+    from both directions of each group. `chosen` is all false before and after.
     """
     later = size = 0
     for v in last:

@@ -111,6 +111,10 @@ class Inner(Protocol):
     """The precision in which scores need updating."""
     message: str
 
+    def prepare(self, qp: QP) -> None:
+        """Get ready to take over from another solver."""
+        return None
+
     def improve(
         self, state: State, members: Index, target: float, steps: float, deadline: float
     ) -> tuple[Outcome, int]:
