@@ -116,7 +116,7 @@ def train(
         worst = max(solution.certificate.violation for solution in unfinished)
         warnings.warn(
             f"{limit}={getattr(request, limit):g} ended the solve at a KKT violation of {worst:.1e}, above "
-            f"tol={request.tol:g}. The model is not certified; raise the limit, or go on with start=model.",
+            f"tol={request.tol:g}. The model is not certified; raise the limit or, in Python, go on with start=model.",
             warning,
             stacklevel=3,
         )

@@ -18,7 +18,8 @@ from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.polynomial import chebyshev, polynomial
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_STATED = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = codegen.get_host_cpu_features() if _STATED is None else _STATED
 BYTES = 256 if "+avx512f" in _FEATURES else 64
 """The size of a `Lanes`, chosen so that seven fit in the registers: 4 each with AVX-512 or NEON, 2 with AVX2."""
 

@@ -87,7 +87,7 @@ class Decomposition:
             if lowest < np.inf and inner.precision is np.float64 and state.drift > 10 * WORST_FLOOR * state.margin:
                 break  # Even float64 may be too little, and only the judge can say.
             lowest, rounds = (violation, 0) if violation < lowest / 2 else (lowest, rounds + 1)
-            if rounds > 20 + 4 * qp.n / inner.fresh:
+            if rounds > 20 + 4 * qp.n / min(inner.fresh, inner.most / 2):
                 break
 
             members, others = state.select(violation, inner.fresh, inner.growth, inner.most)
