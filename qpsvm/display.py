@@ -1,6 +1,8 @@
-"""Small tables for a terminal and for a notebook. Whatever a cell holds stays text."""
+"""Small tables for a terminal, a notebook and a spreadsheet. Whatever a cell holds stays text."""
 
+import csv
 import html
+import io
 import re
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
@@ -10,6 +12,9 @@ from rich.cells import cell_len
 # Control characters and direction overrides, which a terminal would obey instead of showing.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FIGURE = re.compile(r"[-+]?(\d[\d,]*\.?\d*(e[-+]?\d+)?|inf|nan)( ?(%|m?s))?|-|")
+_FORMULA = re.compile(
+    r"(?![-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?\Z)[-+=@\t\r].", re.DOTALL
+)  # Not +1, or a lone sign.
 
 
 def plain(text: str) -> str:
@@ -74,6 +79,14 @@ def html_table(title: str, header: Sequence[str] | None, rows: Iterable[Sequence
         f'<caption style="text-align:left;font-weight:bold">{caption}</caption>'
         f"{head}<tbody>{''.join(line(row, 'td') for row in body)}</tbody></table>"
     )
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """The rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    out = io.StringIO()
+    safe = ([f"'{v}" if isinstance(v, str) and _FORMULA.match(v) else v for v in row] for row in rows)
+    csv.writer(out, lineterminator="\n").writerows(safe)
+    return out.getvalue()
 
 
 def _cells(

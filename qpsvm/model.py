@@ -220,8 +220,11 @@ class Model:
             ("kernel", kernel.name + "".join(f", {name}={getattr(kernel, name):g}" for name in shape.split())),
             ("data", f"{self.n_rows:,} rows x {self.n_features:,} features"),
         ]
+        if self.preparation and self.preparation.scale:
+            rows.append(("scaling", f"{self.preparation.scale}, which the model applies itself"))
         if self.classes is not None:
-            rows.append(("classes", ", ".join(map(str, self.classes[:10])) + ", ..." * (len(self.classes) > 10)))
+            typed = self.preparation.spell(self.classes[:10]) if self.preparation else map(str, self.classes[:10])
+            rows.append(("classes", ", ".join(typed) + ", ..." * (len(self.classes) > 10)))
         return [
             *rows,
             ("status", f"{self.status}{rescued}, by {', '.join(sorted({s.backend for s in self.solutions}))}"),

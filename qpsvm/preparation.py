@@ -149,6 +149,11 @@ class Preparation:
         return replace(cls(**{key: _frozen(value) for key, value in saved.items()}), columns=columns)
 
 
+def scaled(X: Any, scale: str | None) -> Any:
+    """X as `Dataset.fit` would scale it, for `dual` and `compare`, which take a bare matrix."""
+    return Preparation(X.shape[1]).with_scale(X, scale).rescale(X)
+
+
 def fold(text: str) -> str:
     """What is left of a text without its letter case, letter width, outer spaces and final period."""
     return unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".")

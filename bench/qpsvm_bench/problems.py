@@ -4,21 +4,23 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import joblib
 import numpy as np
 from pydantic import Field
 
 import qpsvm
-from qpsvm_bench.settings import Settings, checked
+from qpsvm.preparation import scaled
+from qpsvm_bench.settings import Listed, Settings, checked
 from qpsvm_bench.synthetic import Synthetic
 from qpsvm_bench.versions import identity
 
 NOT_AXES = ("drop", "categorical", "positive", "sample_weight", "X", "y")
 """Their one value is itself a list."""
 OPTIONS = {"formulation", "kernel", "C", "gamma", "degree", "coef0", "nu", "epsilon", "sample_weight", "class_weight"}
-READING = {"label", "drop", "categorical", "missing", "scale"}
+READING = {"label", "drop", "categorical", "missing"}
+FORM = {"header", "separator", "decimal", "encoding", "sheet"}
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,14 @@ class _Table(Settings):
     drop: tuple[str | int, ...] | str | int = ()
     categorical: tuple[str | int, ...] | str | int = ()
     missing: str = "error"
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
     scale: str | None = None
     rows: int | None = Field(None, ge=2)
-    positive: list[Any] | None = None
+    positive: Annotated[list[Any], Listed] | None = None
     # qpsvm holds the defaults of these, and checks them.
     formulation: Any = None
     kernel: Any = None
@@ -78,10 +85,15 @@ def expand(tables: list[dict[str, Any]], folder: Path) -> list[Problem]:
     files: dict[str, Any] = {}
 
     def read(table: _Table) -> Any:
-        source = table.data if table.data in qpsvm.files.BUILT_IN else folder / (table.data or "")
-        options = table.model_dump(include=READING)
+        file = folder / Path(table.data or "").expanduser()
+        source = str(table.data) if table.data in qpsvm.files.BUILT_IN and not file.is_file() else file
+        options = table.model_dump(include=READING) | {"form": qpsvm.files.Format(**table.model_dump(include=FORM))}
         if (key := repr((source, options))) not in files:
-            files[key] = qpsvm.files.read(source, **options)
+            try:
+                files[key] = qpsvm.files.read(source, **options)
+            except qpsvm.InputError as error:
+                advice = ' In a study, each such option is a setting, as in missing = "drop".' * (" --" in str(error))
+                raise qpsvm.InputError(f"{error}{advice}") from None
         return files[key]
 
     problems = []
@@ -104,8 +116,8 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
         raise qpsvm.InputError("Give exactly one of 'data', 'generate' and, from Python, 'X'.")
     if table.data is not None:
         data = read(table)
-        X, y = data.X, data.y
-    elif unused := sorted(READING & set(given)):
+        X, y = scaled(data.X, table.scale), data.y
+    elif unused := sorted({"scale", *READING, *FORM} & set(given)):
         raise qpsvm.InputError(f"{unused[0]!r} says how to read 'data', which this problem does not have.")
     elif table.generate is not None:
         X, y = checked(Synthetic, recipe, "generate").generate(regression=str(table.formulation).endswith("_svr"))
@@ -118,6 +130,8 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
         y = np.isin(y, table.positive).astype(int)
     if isinstance(table.class_weight, dict):  # TOML's keys are always text.
         labels = {f"{label:g}" if isinstance(label, float) else str(label): label for label in np.unique(y).tolist()}
+        if table.data is not None and table.positive is None:
+            labels |= {typed: label for label, typed in data.preparation.spellings}
         options["class_weight"] = {labels.get(key, key): weight for key, weight in table.class_weight.items()}
     if table.rows is not None:
         if table.rows > X.shape[0]:

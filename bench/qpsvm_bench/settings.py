@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from qpsvm import InputError
+
+Listed = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple | np.ndarray) else [value])
 
 
 class Settings(BaseModel):

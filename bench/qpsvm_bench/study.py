@@ -9,20 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import numpy as np
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
 from qpsvm import InputError
 from qpsvm_bench.problems import Problem, expand, grid, spelled
 from qpsvm_bench.results import FORMAT
-from qpsvm_bench.settings import Settings, checked, read_toml
+from qpsvm_bench.settings import Listed, Settings, checked, read_toml
 from qpsvm_bench.solving import Solver
 from qpsvm_bench.versions import identity
 
 SHIPPED = Path(__file__).with_name("studies")
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Listed = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple | np.ndarray) else [value])
 
 
 class Limits(Settings):

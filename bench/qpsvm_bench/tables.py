@@ -1,14 +1,12 @@
 """One table, written as text, Markdown, LaTeX or CSV. Users' names stay text in each."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qpsvm.display import text_table
+from qpsvm.display import csv_text, plain, text_table
 
 LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}
 LATEX |= {
@@ -18,8 +16,8 @@ LATEX |= {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "\n": " ",
 }
+MARKDOWN = re.compile(r"[\\`*_\[\]<|$&~]")
 
 
 def digits(value: float) -> str:
@@ -47,12 +45,12 @@ class Table:
 
     @property
     def header(self) -> list[str]:
-        return [column.title for column in self.columns]
+        return [plain(column.title) for column in self.columns]
 
     @property
     def cells(self) -> list[list[str]]:
         return [
-            ["-" if _absent(value) else column.format(value) for column, value in zip(self.columns, row, strict=True)]
+            ["-" if _absent(v) else plain(column.format(v)) for column, v in zip(self.columns, row, strict=True)]
             for row in self.rows
         ]
 
@@ -63,7 +61,7 @@ class Table:
         return text_table(self.title, header, cells)
 
     def markdown(self) -> str:
-        header, *cells = [[re.sub(r"([\\`*_\[\]<|])", r"\\\1", c) for c in row] for row in (self.header, *self.cells)]
+        header, *cells = [[MARKDOWN.sub(r"\\\g<0>", c) for c in row] for row in (self.header, *self.cells)]
         rule = ["--:" if column.numeric else "---" for column in self.columns]
         return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *cells))
 
@@ -75,12 +73,8 @@ class Table:
         return "\n".join([*lines, "\\end{tabular}\n"])
 
     def csv(self) -> str:
-        """Numbers at full precision. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-        out = io.StringIO()
-        for row in (self.header, *self.rows):
-            safe = [f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@\t\r")) else v for v in row]
-            csv.writer(out, lineterminator="\n").writerow("" if _absent(value) else value for value in safe)
-        return out.getvalue()
+        """Numbers at full precision."""
+        return csv_text(["" if _absent(value) else value for value in row] for row in (self.header, *self.rows))
 
 
 def _absent(value: Any) -> bool:

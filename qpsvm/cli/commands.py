@@ -47,13 +47,14 @@ def fit(source: str, output: str, as_json: bool, **options: Any) -> None:
     """Train a model, and save it with its scaling and encoding."""
     import numpy as np
 
-    from qpsvm.cli.inputs import check_output, load
+    from qpsvm.cli.inputs import allow_local_plugins, check_output, load
 
     check_output(output, source)
+    allow_local_plugins(options["backend"])
     data, given = load(source, options)
     if not as_json:
         _show(data, given)
-    model = data.attach(qpsvm.fit(data.X, data.y, progress=True, **given))
+    model = data.fit(progress=True, **given)
     model.save(output)
     if not as_json:
         click.echo(f"{model}\nSaved {click.format_filename(output)}")
@@ -91,17 +92,20 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
     """
     from qpsvm.atomic import replacing
     from qpsvm.cli.inputs import check_output, take_format
-    from qpsvm.display import counted, plain, text_table
+    from qpsvm.display import counted, csv_text, plain, text_table
 
-    output = None if output == "-" else output
+    model, output = qpsvm.load(model_file), None if output == "-" else output
     if output:
         check_output(output, model_file, source)
+        if output.lower().endswith((".xlsx", ".xls", ".npz", ".npy")):
+            raise InputError(f"Predictions are written as text, which {output} would not hold. Name a .csv or .txt.")
     form = take_format(options)
-    result = qpsvm.files.predict(qpsvm.load(model_file), source, form=form, **options)
+    result = qpsvm.files.predict(model, source, form=form, **options)
     lines, scores = result.lines, result.scores
     if output:
+        text = csv_text(zip(lines)) if output.lower().endswith(".csv") else "\n".join(lines) + "\n"
         with replacing(output) as scratch:
-            scratch.write_text("\n".join(lines) + "\n", encoding="utf-8")
+            scratch.write_text(text, encoding="utf-8")
     if as_json:
         inline = {} if output else {"predictions": lines}
         _print_json(n_rows=len(lines), n_predicted=len(result.values), **scores, notes=result.notes, **inline)
@@ -129,8 +133,10 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
 @guard
 def compare(source: str, backends: str | None, plot: str | None, as_json: bool, **options: Any) -> None:
     """Solve one problem with several backends; exit 1 if they disagree."""
-    from qpsvm.cli.inputs import check_output, load
+    from qpsvm.cli.inputs import allow_local_plugins, check_output, load
+    from qpsvm.preparation import scaled
 
+    allow_local_plugins(backends)
     if plot:
         check_output(plot, source)
         qpsvm.plots.check_format(plot)
@@ -138,7 +144,9 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
     if not as_json:
         _show(data, given)
     names = None if backends is None else backends.replace(",", " ").split()
-    report = qpsvm.compare(data.X, data.y, names, progress=True, **given)
+    scale = given.pop("scale", None)
+    X = scaled(data.X, scale)
+    report = qpsvm.compare(X, data.y, names, progress=True, **given)
     if as_json:
         _print_json(**report.to_dict(), **_account(data))
     else:
@@ -146,8 +154,9 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
     if plot and report.models:
         weights = None
         if "class_weight" in given:
-            weights = qpsvm.Task(data.X, data.y, class_weight=given["class_weight"]).weights
-        qpsvm.plots.save_side_by_side(plot, report, data.X, data.y, names=data.feature_names, weights=weights)
+            weights = qpsvm.Task(X, data.y, class_weight=given["class_weight"]).weights
+        axes = [name + ", scaled" * bool(scale) for name in data.feature_names or ("x1", "x2")]
+        qpsvm.plots.save_side_by_side(plot, report, X, data.y, names=axes, weights=weights)
     elif plot:
         click.echo("No backend gave a model, so there is no plot.", err=True)
     sys.exit(0 if report.agree else 1)
@@ -164,10 +173,11 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
 def export(source: str, output: str, as_json: bool, **options: Any) -> None:
     """Write the dual QP as a file for other solvers."""
     from qpsvm.cli.inputs import check_output, load
+    from qpsvm.preparation import scaled
 
     check_output(output, source)
     data, given = load(source, options)
-    task = qpsvm.Task(data.X, data.y, **given)
+    task = qpsvm.Task(scaled(data.X, given.pop("scale", None)), data.y, **given)
     if task.classes is not None and len(task.classes) > 2:
         raise InputError(f"{source} has {len(task.classes)} classes, and one QP separates two. Keep the rows of two.")
     qp = task.qp()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,15 @@ def take_format(options: dict[str, Any]) -> files.Format:
 
 
 def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str, Any]]:
-    """The data, and the options that were given for the problem and its solver."""
+    """The data, and the options that were given for the scaling, the problem and its solver."""
     form = take_format(options)
     given = {name: value for name, value in options.items() if value is not None}
     if given.pop("no_label") and given.setdefault("label", False) is not False:
         raise InputError("--label and --no-label contradict each other.")
-    reading = {name: given.pop(name) for name in ("label", "drop", "categorical", "missing", "scale") if name in given}
+    reading = {name: given.pop(name) for name in ("label", "drop", "categorical", "missing") if name in given}
     data = files.read(source, form=form, **reading)
+    if "scale" in given:
+        data = replace(data, notes=(*data.notes, f"scaled {given['scale']}"))
     if source == "diabetes" and is_built_in(source) and data.continuous:
         given.setdefault("formulation", "epsilon_svr")
     _check_labels(data, given.get("formulation"))
@@ -35,6 +38,12 @@ def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str,
     if given.get("class_weight", "balanced") != "balanced" and data.y is not None:
         given["class_weight"] = _class_weights(given["class_weight"], data)
     return data, given
+
+
+def allow_local_plugins(backends: str | None) -> None:
+    """Let `module:attribute` name a file in the current folder, as it does in Python and in a study."""
+    if backends and ":" in backends:
+        sys.path.append(os.getcwd())  # Last, so that no file there can stand in for a library.
 
 
 def check_output(path: str, *inputs: str) -> None:

@@ -55,18 +55,27 @@ def is_word(text: str) -> bool:
     return text.strip() not in MISSING and not readings(text)
 
 
+def plain_numbers(cells: Sequence[str]) -> Any:
+    """The values, NaN where they are missing, or None unless Python reads every other cell as a number."""
+    try:
+        values = np.array(cells if MISSING.isdisjoint(cells) else ["nan" if c in MISSING else c for c in cells], float)
+    except ValueError:
+        return None
+    return None if "_" in "".join(cells) else values  # Python would read the code 1_2 as twelve.
+
+
 class Numbers:
     """Reads a table's columns as numbers. What a cell leaves in doubt, its column or else the table settles."""
 
     def __init__(self, table: Table, decimal: str | None) -> None:
         if decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-        self.table, self.decimal = table, decimal
+        self.table, self.decimal = table, "." if table.parsed else decimal
 
     def column(self, j: int) -> tuple[Any, Any]:
         """The values, NaN wherever a cell is not a number, and which of those cells are words."""
         cells = self.table.columns[j]
-        if (values := self._plain(cells)) is not None:
+        if (values := self.table.parsed[j] if j in self.table.parsed else self._plain(cells)) is not None:
             return values, np.zeros(len(cells), dtype=bool)
         read = {text: readings(text) for text in dict.fromkeys(cells)}
         doubtful = next((text for text, found in read.items() if len(set(found.values())) > 1), None)
@@ -79,12 +88,8 @@ class Numbers:
         """The fast path, for a column of plain numbers with one decimal mark, which some cell proves."""
         joined = "".join(cells)
         if "," in joined and "." not in joined:
-            cells, joined = [text.replace(",", ".") for text in cells], joined.replace(",", ".")
-        try:
-            values = np.array(cells, dtype=float)
-        except ValueError:
-            return None
-        if "_" in joined:  # Python would read the code 1_2 as twelve.
+            cells, joined = "\0".join(cells).replace(",", ".").split("\0"), joined.replace(",", ".")
+        if (values := plain_numbers(cells)) is None:
             return None
         doubts = (AMBIGUOUS.fullmatch(text.strip()) for text in cells if "." in text)
         return None if "." in joined and all(doubts) else values

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,27 +13,29 @@ from qpsvm.files.cells import Numbers
 from qpsvm.files.gaps import absent, complete_rows, matrix_gaps
 from qpsvm.files.records import Format, Matrix, Table
 from qpsvm.files.source import Source, is_built_in, naming, parse
+from qpsvm.fitting import fit
+from qpsvm.model import Model
 from qpsvm.preparation import Column, Preparation
-
-if TYPE_CHECKING:
-    from qpsvm.model import Model
+from qpsvm.protocol import BackendLike
 
 MANY_CLASSES = 20  # Few classification problems have more distinct labels, and few regression targets have fewer.
+MOST_CLASSES = 10_000  # These would be 50 million QPs, so more labels are targets, whose spellings are of no use.
 
 ColumnName = str | int
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
-    """Training data, encoded and scaled, with an account of how it was read."""
+    """Training data, with an account of how it was read."""
 
     X: Any
+    """Encoded, and never scaled. Scaling belongs to a model, so that these rows suit every model of the file."""
     y: Any
     """Numbers or strings. None where the file has no label."""
     preparation: Preparation
     source: str = ""
     notes: tuple[str, ...] = ()
-    """What was skipped, dropped, encoded or scaled."""
+    """What was skipped, dropped or encoded."""
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -52,11 +54,16 @@ class Dataset:
         values, counts = np.unique(self.y, return_counts=True)
         return bool((len(values) > 2 and np.any(values % 1)) or (len(values) > MANY_CLASSES and counts.min() == 1))
 
-    def attach(self, model: "Model") -> "Model":
-        """A model fitted on `X`, made to take raw rows: it then encodes and scales them itself, also once saved."""
+    def fit(self, backend: BackendLike = "auto", *, scale: str | None = None, **options: Any) -> Model:
+        """`qpsvm.fit`, for a model that takes rows as the file has them: it encodes and scales them, also once saved.
+
+        `scale` is "standard", "minmax" (to [-1, 1]) or "maxabs" (which keeps sparse data sparse).
+        """
+        preparation = self.preparation.with_scale(self.X, scale)
+        model = fit(preparation.rescale(self.X), self.y, backend, **options)
         classes = set(() if model.classes is None else model.classes.tolist())
-        spellings = tuple(pair for pair in self.preparation.spellings if pair[0] in classes)
-        return replace(model, preparation=replace(self.preparation, spellings=spellings))
+        spellings = tuple(pair for pair in preparation.spellings if pair[0] in classes)
+        return replace(model, preparation=replace(preparation, spellings=spellings))
 
     def summary(self, classes: bool | None = None) -> tuple[str, None, list[tuple[str, str]]]:
         """The title, header and rows of the account. `classes` says whether the labels are to be counted as such."""
@@ -87,15 +94,14 @@ def read(
     label: ColumnName | bool | None = None,
     drop: ColumnName | Iterable[ColumnName] = (),
     missing: str = "error",
-    scale: str | None = None,
     categorical: ColumnName | Iterable[ColumnName] = (),
     form: Format | None = None,
 ) -> Dataset:
     """Read a file, or a built-in data set by its name.
 
     A column is given by its name or by its number, from 1. `label` is the last column by default, and False means
-    that there is none. `missing="drop"` leaves out incomplete rows. `scale` is "standard", "minmax" (to [-1, 1]) or
-    "maxabs" (which keeps sparse data sparse). `categorical` columns are taken as text, whatever they hold.
+    that there is none. `missing="drop"` leaves out incomplete rows. `categorical` columns are taken as text, whatever
+    they hold.
     """
     form = form or Format()
     drop, categorical = ([names] if isinstance(names, str | int) else list(names) for names in (drop, categorical))
@@ -107,13 +113,11 @@ def read(
             raise InputError("--label, --drop and --categorical are for tables. This file has no columns to name.")
         else:
             data = _from_matrix(replace(records, y=None) if label is False else records, missing)
-    preparation = replace(data.preparation, missing=missing).with_scale(data.X, scale)
     dropped = len(records.row_numbers) - data.X.shape[0]
     notes = [*records.notes, *data.notes]
     notes += [f"dropped {counted(dropped, 'row')} with missing values"] if dropped else []
-    notes += [f"scaled {scale}"] if scale else []
     name = f"the built-in {source}" if is_built_in(source) else str(source)
-    return Dataset(preparation.rescale(data.X), data.y, preparation, name, tuple(notes))
+    return Dataset(data.X, data.y, replace(data.preparation, missing=missing), name, tuple(notes))
 
 
 def _from_matrix(matrix: Matrix, missing: str) -> Dataset:
@@ -176,5 +180,7 @@ def _labels(y: Any, typed: Sequence[str] | None, keep: Any) -> tuple[Any, tuple[
     if np.all(y % 1 == 0) and np.abs(y).max() < 2**53:
         y = y.astype(np.int64)
     values, first = np.unique(y, return_index=True)
+    if len(values) > MOST_CLASSES:
+        return y, ()
     rows = np.flatnonzero(keep)[first].tolist()
     return y, tuple((value, typed[i].strip()) for value, i in zip(values.tolist(), rows, strict=True))

@@ -43,6 +43,8 @@ class Table:
     unnamed: frozenset[int] = frozenset()
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    parsed: dict[int, Any] = field(default_factory=dict)
+    """The values of columns that are already parsed. If there are any, the table's decimal mark is a point."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from scipy import sparse
 from qpsvm.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files import libsvm
+from qpsvm.files.bulk import long_table
 from qpsvm.files.grids import delimited, workbook
 from qpsvm.files.layout import arrange
 from qpsvm.files.records import Format, Matrix, Table
@@ -71,7 +72,7 @@ def parse(source: Source, form: Format, known: Preparation | None = None) -> Tab
     text = _decoded(raw, form.encoding)
     if form.separator is None and libsvm.recognises(text):
         return libsvm.parse(text)
-    return arrange(delimited(text, form.separator), form.header, known)
+    return long_table(text, form, known) or arrange(delimited(text, form.separator), form.header, known)
 
 
 def _unpacked(raw: bytes) -> tuple[bytes, list[str]]:

@@ -55,6 +55,16 @@ def gone(pid):
     return True
 
 
+def test_a_file_beside_the_study_comes_before_a_built_in_set_and_is_read_as_told(tmp_path):
+    (tmp_path / "diabetes").write_bytes("größe;y\n1,234;+1\n2,500;-1\n".encode("cp1252"))
+    problem = {"data": "diabetes", "encoding": "cp1252", "class_weight": {"+1": 3}}
+    with pytest.raises(qpsvm.InputError, match=r"--decimal.*In a study"):
+        Study(folder=tmp_path, backends="smo", problem=problem)
+    (found,) = Study(folder=tmp_path, backends="smo", problem=problem | {"decimal": ","}).problems
+    assert found.X.ravel().tolist() == [1.234, 2.5]
+    assert qpsvm.dual(found.X, found.y, **found.options).upper.tolist() == [3, 1]
+
+
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")

@@ -122,6 +122,30 @@ def test_compare_exits_1_only_on_disagreement():
     assert not run_json("compare", "xor", "--backends", f"cvxopt,{__name__}:zeros", code=1)["agree"]
 
 
+def test_predictions_in_a_csv_file_are_one_cell_each_and_never_a_formula():
+    Path("data").write_text('x,y\n1,"a, b"\n2,=1+1\n3,-\n4,+1\n')
+    run("fit", "data", "-o", "m", "-C", 100)
+    assert ".csv or .txt" in run("predict", "m", "data", "-o", "out.xlsx", code=2).stderr
+    run("predict", "m", "data", "-o", "out.csv")
+    assert Path("out.csv").read_text() == '"a, b"\n\'=1+1\n-\n+1\n'
+    assert run("predict", "m", "data").stdout == "a, b\n=1+1\n-\n+1\n"
+
+
+def test_a_plug_in_is_found_in_the_current_folder(monkeypatch):
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
+    Path("solver_here.py").write_text("from qpsvm import get_backend\nmine = get_backend('ipm').solve\n")
+    assert run_json("fit", "line.csv", "-o", "m", "--backend", "solver_here:mine")["backend"] == "solver_here:mine"
+
+
+def test_export_and_compare_scale_as_fit_does():
+    how = "line.csv", "--kernel", "linear", "--scale", "maxabs"
+    run("export", *how, "-o", "qp.npz")
+    with np.load("qp.npz") as saved:
+        np.testing.assert_allclose(np.diag(saved["P"]), np.array([1, 4, 9, 16]) / 16)
+    row = run_json("compare", *how, "--backends", "piqp")["rows"][0]
+    assert row["objective"] == pytest.approx(run_json("fit", *how, "-o", "m")["objective"])
+
+
 def test_export_writes_the_dual():
     run("export", "line.csv", "-o", "qp.npz", "--kernel", "linear")
     with np.load("qp.npz") as saved:

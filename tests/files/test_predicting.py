@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_breast_cancer
 from sklearn.metrics.pairwise import laplacian_kernel
-from sklearn.svm import SVR
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
 
 import qpsvm
 from qpsvm import InputError, files
@@ -30,9 +32,8 @@ def save(tmp_path):
 
 @pytest.fixture
 def train(save, tmp_path):
-    def train(text, **options):
-        data = files.read(save(text), **options)
-        data.attach(qpsvm.fit(data.X, data.y, C=100, gamma=1)).save(tmp_path / "model")
+    def train(text, scale=None, **options):
+        files.read(save(text), **options).fit(scale=scale, C=100, gamma=1).save(tmp_path / "model")
         return qpsvm.load(tmp_path / "model")
 
     return train
@@ -90,6 +91,13 @@ def test_an_unseen_category_is_none_of_the_known_ones(model, save):
     assert unseen == model.decision_function([[100, 0, 0, 0]])
 
 
+def test_a_model_scales_the_rows_of_its_own_data_exactly_once():
+    X, y = load_breast_cancer(return_X_y=True)
+    expected = make_pipeline(StandardScaler(), SVC(tol=1e-9)).fit(X, y).decision_function(X)
+    data = files.read("breast-cancer")
+    np.testing.assert_allclose(data.fit(scale="standard").decision_function(data.X), expected, atol=1e-4)
+
+
 def test_a_loaded_model_takes_raw_rows_in_python(model):
     rows = pd.DataFrame({"colour": ["grey", "grey"], "size": [100, 900]})
     assert model.predict(rows).tolist() == model.predict([[100, "grey"], [900, "grey"]]).tolist() == ["нет", "да"]
@@ -101,7 +109,9 @@ def test_a_loaded_model_takes_raw_rows_in_python(model):
 @pytest.mark.parametrize("row", ["{1} 1:{0}\n", "{0},{1}\n"])
 def test_labels_come_out_as_they_were_typed(train, save, labels, row):
     text = row.format(3, labels[0]) + row.format(7, labels[1])
-    result = files.predict(train(text), save(text))
+    model = train(text)
+    result = files.predict(model, save(text))
+    assert set(dict(model.summary())["classes"].split(", ")) == set(labels)
     assert (tuple(result.lines), result.scores["accuracy"]) == (labels, 1)
 
 
@@ -113,8 +123,7 @@ def test_a_narrower_or_wider_libsvm_file_is_as_if_both_were_padded_with_zeros(tm
     X[:, :3], new[:, :width] = rng.normal(size=(30, 3)), rng.normal(size=(9, width))
     dump_svmlight_file(X, y, str(tmp_path / "train"), zero_based=False)
     dump_svmlight_file(new, np.zeros(9), str(tmp_path / "test"), zero_based=False)
-    data = files.read(tmp_path / "train")
-    model = data.attach(qpsvm.fit(data.X, data.y, formulation="epsilon_svr", kernel=kernel, gamma=0.3))
+    model = files.read(tmp_path / "train").fit(formulation="epsilon_svr", kernel=kernel, gamma=0.3)
     theirs = (lambda A, B: laplacian_kernel(A, B, 0.3)) if kernel == "laplacian" else kernel
     expected = SVR(kernel=theirs, gamma=0.3, tol=1e-9).fit(X, y).predict(new)
     np.testing.assert_allclose(files.predict(model, tmp_path / "test").values, expected, atol=1e-4)

@@ -18,6 +18,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 from qpsvm import InputError, TooLargeError
 from qpsvm.files import BUILT_IN, Format, read
+from qpsvm.preparation import scaled
 
 IRIS = load_iris()
 X, Y = IRIS.data, IRIS.target_names[IRIS.target]
@@ -142,6 +143,40 @@ def test_other_programs_exports_hold_the_same_data(load, how):
     data = load(WHOLE[how])
     np.testing.assert_array_equal(data.X, X)
     np.testing.assert_array_equal(data.y, Y)
+
+
+@pytest.mark.parametrize("text", [CLEAN, BODY], ids=["header", "no header"])
+@pytest.mark.parametrize("how", ANY_TEXT | ANY_TABLE)
+def test_a_long_resaved_table_holds_the_same_data(load, text, how):
+    data = load((ANY_TEXT | ANY_TABLE)[how](text + BODY * 2))
+    np.testing.assert_array_equal(data.X, np.tile(X, (3, 1)))
+    np.testing.assert_array_equal(data.y, np.tile(Y, 3))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("5.4,abc,1.7,0.4,setosa", "Row 400, column 'b': 'abc' is not a number"),
+        ("5.4,1e999,1.7,0.4,setosa", "Row 400, column 'b': '1e999' is not finite"),
+        ("5.4,3_9,1.7,0.4,setosa", "Row 400, column 'b': '3_9'"),
+        ("5.4,nan,1.7,0.4,setosa", "1 missing value .* row 400"),
+        ("\n5.4,,1.7,0.4,setosa", "1 missing value .* row 401"),
+        ("5.4,1.7,0.4,setosa", "Row 400 has 4 cells"),
+        ("5,4,3.9,1.7,0.4,setosa", "Row 400 has 6 cells"),
+        ('5.4,3.9,1.7,0.4,"setosa', "Row 400 has a stray or unclosed quote"),
+        ("5.4,3.9,1.7,0.4,Setosa", "Row 400.*may be a slip"),
+    ],
+)
+def test_a_fault_far_down_a_long_table_is_refused_with_its_row(load, row, message):
+    with pytest.raises(InputError, match=message):
+        load(with_row(CLEAN + BODY * 2, 400, row))
+
+
+def test_the_last_row_of_a_long_table_can_settle_its_decimal_mark_header_and_labels(load):
+    assert load("a\tb\ty\n" + "1.200\tNA\t0\n" + "1.200\t7\t0\n" * 300 + "3.400\t0,5\t1\n", drop="b").X[0, 0] == 1200
+    assert load("a,y\n" + "1,0\n" * 300 + "2,+1.0\n").preparation.spell([0, 1]) == ["0", "+1.0"]
+    assert len(load("1,rare\n" + "2,p\n3,q\n" * 150 + "1,rare\n").y) == 302
+    assert len(load("a;y\n" + "1,5;p\n" * 300 + " ;\n2;q\n").y) == 301
 
 
 LIBSVM_ONLY = {
@@ -272,18 +307,18 @@ def test_a_column_goes_by_name_or_by_number_from_one(load, label):
     ("scale", "scaler"), [("standard", StandardScaler()), ("minmax", MinMaxScaler((-1, 1))), ("maxabs", MaxAbsScaler())]
 )
 def test_scaling_is_scikit_learn_s(load, scale, scaler):
-    np.testing.assert_allclose(load(CLEAN, scale=scale).X, scaler.fit_transform(X), atol=1e-13)
-    scaled = sparse.csr_array(load(SVM, scale=scale).X).toarray()
-    np.testing.assert_allclose(scaled, scaler.fit_transform(SVM_X), atol=1e-13)
-    assert np.isfinite(load("0.1,1e200,a\n0.1,3e200,b\n0.1,2e200,b\n", scale=scale).X).all()
+    np.testing.assert_allclose(scaled(load(CLEAN).X, scale), scaler.fit_transform(X), atol=1e-13)
+    rows = sparse.csr_array(scaled(load(SVM).X, scale)).toarray()
+    np.testing.assert_allclose(rows, scaler.fit_transform(SVM_X), atol=1e-13)
+    assert np.isfinite(scaled(load("0.1,1e200,a\n0.1,3e200,b\n0.1,2e200,b\n").X, scale)).all()
 
 
 def test_a_wide_file_stays_sparse_or_is_refused_before_it_is_filled_in(load, monkeypatch):
     monkeypatch.setenv("QPSVM_MEMORY_GIB", "0.05")
     wide = "1 1:2 62061:4\n-1 2:1\n" * 100
-    assert load(wide, scale="maxabs").X.nnz == 300
+    assert scaled(load(wide).X, "maxabs").nnz == 300
     with pytest.raises(TooLargeError, match=r"200 x 62,061.*maxabs"):
-        load(wide, scale="standard")
+        load(wide).fit(scale="standard")
 
 
 def test_built_in_sets_have_their_published_sizes():
