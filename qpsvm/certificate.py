@@ -157,8 +157,7 @@ def margin_at(qp: QP, multipliers: Any, weight: float) -> float:
     if qp.margin is not None:
         return qp.margin
     rho = abs(dot(np.asarray(multipliers), qp.total)) / float(np.abs(qp.total).sum())
-    pull = float(qp.upper.sum()) / qp.n * qp.curvature
-    return max(min(rho, pull), 1e7 * EPS * weight * float(qp.reach.max())) or 1.0
+    return max(min(rho, qp.pull), 1e7 * EPS * weight * float(qp.reach.max())) or 1.0
 
 
 def is_ray(qp: QP, alpha: Array, gradient: Array) -> bool:

@@ -28,7 +28,9 @@ def _qp(gram: Gram, p: Array, upper: Array, sign: Array, total: list[float], mar
     """Variables take K's rows in turn. Two totals mean one equality per sign, the positive first."""
     group = (sign < 0).astype(np.intp) if len(total) == 2 else np.zeros(len(p), np.intp)
     index = np.arange(gram.n)
-    return QP(gram, p, upper, sign, index if len(p) == gram.n else np.tile(index, 2), group, np.array(total), margin)
+    pull = np.inf if margin else dot(upper, gram.reach**2) / int(np.count_nonzero(upper))
+    index = index if len(p) == gram.n else np.tile(index, 2)
+    return QP(gram, p, upper, sign, index, group, np.array(total), margin, pull)
 
 
 def c_svc(gram: Gram, y: Array, weights: Array, settings: Settings) -> QP:

@@ -62,7 +62,9 @@ def reduce(qp: QP, merge: bool) -> Reduction:
     kept, owner = variables[first], np.cumsum(first) - 1
     rows, index = _renumbered(qp.index[kept], qp.gram.n)
     upper = sum_by(owner, qp.upper[variables])
-    smaller = QP(qp.gram.take(rows), qp.p[kept], upper, qp.sign[kept], index, qp.group[kept], qp.total, qp.margin)
+    smaller = QP(
+        qp.gram.take(rows), qp.p[kept], upper, qp.sign[kept], index, qp.group[kept], qp.total, qp.margin, qp.pull
+    )
     return Reduction(qp, smaller, variables, owner)
 
 
@@ -102,15 +104,24 @@ def _repeats(qp: QP, variables: Index | None) -> tuple[Index, Mask] | None:
     same[twins] = points.equal(rows[twins], rows[twins + 1])
     first = np.concatenate([[True], ~same])
     # Back into row order: the keys' order would put similar rows together, and read memory at random.
-    order = np.argsort(variables[first][np.cumsum(first) - 1] * len(first) + np.arange(len(first)))
-    return variables[order], first[order]
+    leader = np.minimum.reduceat(variables, first.nonzero()[0])[np.cumsum(first) - 1]
+    order = np.argsort(leader * qp.n + variables)
+    return variables[order], (variables == leader)[order]
 
 
 def scaled(qp: QP) -> QP:
     """The QP in u = alpha / qp.unit, with the gradient in `qp.gradient_unit`s, so that both are near 1."""
     t, unit = qp.unit, qp.gradient_unit
     gram = ScaledGram(qp.gram, t / unit)
-    return replace(qp, gram=gram, p=qp.p / unit, upper=qp.upper / t, total=qp.total / t, margin=qp.margin and 1.0)
+    return replace(
+        qp,
+        gram=gram,
+        p=qp.p / unit,
+        upper=qp.upper / t,
+        total=qp.total / t,
+        margin=qp.margin and 1.0,
+        pull=qp.pull / unit,
+    )
 
 
 def centred(qp: QP) -> QP:

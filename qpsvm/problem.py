@@ -34,6 +34,8 @@ class QP:
     total: Array
     margin: float | None = 1.0
     """The unit of the gradient, in which violations are measured. None where the solution itself sets it."""
+    pull: float = np.inf
+    """The most that the unit may then be: what one typical row adds to a gradient."""
 
     def __post_init__(self) -> None:
         for array in (self.p, self.upper, self.sign, self.index, self.group, self.total):

@@ -14,10 +14,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 
 class _Current(threading.local):
     failures: list[BaseException] | None = None
     """Shared by the threads of the job that this thread is working on, if any."""
+    busy: tuple[Any, int] = np.empty(0, np.intp), 0
 
 
 _current = _Current()
@@ -34,7 +37,6 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _blas() -> list[Any]:
-    import numpy  # noqa: F401 (loads the BLAS that is asked below)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
@@ -61,6 +63,11 @@ def count() -> int:
     return max(1, min(limits))
 
 
+def busy() -> tuple[Any, int]:
+    """A flag for each thread of the current job, 1 while it runs Python, and this one's place. Empty outside a job."""
+    return _current.busy
+
+
 def checkpoint() -> None:
     """Leave a long piece if another thread of the same job has failed or was interrupted."""
     if _current.failures:
@@ -79,21 +86,24 @@ def spread(work: Callable[[int], None], pieces: int, threads: int, done: Callabl
         return
     queue = iter(range(pieces))
     failures: list[BaseException] = []
+    running = np.zeros(min(pieces, threads), np.intp)
 
-    def drain() -> None:
+    def drain(own: int) -> None:
         try:
-            _current.failures = failures
+            _current.failures, _current.busy = failures, (running, own)
+            running[own] = 1
             for piece in queue:
                 checkpoint()
                 work(piece)
         except BaseException as error:
             failures.append(error)
         finally:
-            _current.failures = None
+            _current.failures, _current.busy = None, _Current.busy
+            running[own] = 0
 
-    helpers = [_pool().submit(drain) for _ in range(min(pieces, threads) - 1)]
+    helpers = [_pool().submit(drain, own) for own in range(1, len(running))]
     try:
-        drain()
+        drain(0)
         started = [helper for helper in helpers if not helper.cancel()]
         if not done():
             wait(started)

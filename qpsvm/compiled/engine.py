@@ -23,6 +23,8 @@ THREADED_FROM = 2e7
 """Bytes of multiply-adds (some 100 microseconds) from which a second thread pays for waking it."""
 PIECE = 4e9
 """Bytes of multiply-adds between two chances to see Ctrl-C."""
+CACHE = 1 << 19
+"""The bytes of a panel that an L2 cache is sure to hold."""
 SOURCE_VALUES = 1 << 20
 """The most source values copied at a time."""
 
@@ -159,15 +161,17 @@ class Engine:
             source, slots, ends, slot_of, self.source_bias[rows].astype(dtype),
             self.term, self.shape, self.gain, self.degree, *weights, sums, block, stride,
         )  # fmt: skip
-        scratch = (loops.TILE + len(sums) + depth) * padded(1, dtype)
+        placed = self.sparse and points.sparse and self.term == loops.DOT and depth * BYTES > CACHE
+        busy = threads.busy()
+        scratch = (loops.TILE + len(sums) + depth + 1) * padded(1, dtype)
 
         work = n * len(rows) * self.cost * block.itemsize
         workers = threads.count() if work >= THREADED_FROM else 1
         progress, panels = np.zeros(2, np.intp), math.ceil(PIECE / (len(rows) * self.cost * BYTES or 1))
 
         def run(_: int) -> None:
-            room = aligned(scratch, dtype)
-            while loops.sweep(*arguments, room, progress, panels):
+            room, places = aligned(scratch, dtype), np.zeros(depth * placed, np.int32)
+            while loops.sweep(*arguments, room, places, progress, panels, busy):
                 threads.checkpoint()
 
         threads.spread(run, workers, workers, done=lambda: progress[1] >= n)

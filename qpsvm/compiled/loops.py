@@ -22,6 +22,7 @@ from qpsvm.compiled.simd import (
     tanh2,
     transpose,
 )
+from qpsvm.compiled.turns import SPINS, step_aside, step_back
 
 DOT, SQUARES, ABSOLUTE = range(3)
 """What is summed over the features."""
@@ -34,8 +35,6 @@ TILE = 8 * GROUP
 """Source rows whose sums wait in the L1 cache for the kernel function."""
 RUN = 8 * TILE
 """Source rows in a partial sum. Summing in two levels keeps the rounding error small."""
-SPINS = 20_000
-"""Looks, some 0.1 ms in all, at whether the other threads are done. Going to sleep and waking takes as long."""
 
 
 @compiled
@@ -80,16 +79,32 @@ def gather(values: Any, columns: Any, starts: Any, d: int, rows: Any, source: An
 
 
 @inline
-def _pack(
-    panel: Any, values: Any, columns: Any, starts: Any, d: int, rows: Any, slot_of: Any, renumbered: bool, gain: float
+def _scatter(
+    panel: Any, values: Any, columns: Any, starts: Any, rows: Any, slot_of: Any, places: Any, gain: float
 ) -> None:
-    """Write one row into each lane. A gain of 0 wipes sparse rows out again."""
+    """Write one sparse row into each lane. A gain of 0 wipes them out again.
+
+    With `places`, only the slots that these rows use get a place in the panel, which then fits in the cache. Place 0
+    stays zero, and stands for all the others.
+    """
+    width, used = count_of(panel), 0
+    for lane in range(len(rows)):
+        for entry in range(starts[rows[lane]], starts[rows[lane] + 1]):
+            place = slot = item(slot_of, item(columns, entry))
+            if len(places):
+                if places[slot] == 0:
+                    places[slot] = used = used + 1
+                place = places[slot]
+            panel[place * width + lane] = gain * item(values, entry)
+    for lane in range(len(rows) if len(places) and gain == 0 else 0):
+        for entry in range(starts[rows[lane]], starts[rows[lane] + 1]):
+            places[item(slot_of, item(columns, entry))] = 0
+
+
+@inline
+def _pack(panel: Any, values: Any, d: int, rows: Any, slot_of: Any, renumbered: bool) -> None:
+    """Write one dense row into each lane."""
     width = count_of(panel)
-    if len(starts):
-        for lane in range(len(rows)):
-            for entry in range(starts[rows[lane]], starts[rows[lane] + 1]):
-                panel[item(slot_of, item(columns, entry)) * width + lane] = gain * item(values, entry)
-        return
     # Whole 8 x 8 squares go through registers, unless a sparse source has renumbered the features.
     squares = 0 if renumbered else d - d % 8
     for lane in range(0, len(rows) - 7, 8):
@@ -133,12 +148,24 @@ def _dense_sums(term: int, tile: Any, panel: Any, d: int, source: Any, first: in
 
 
 @inline
-def _sparse_sums(term: int, tile: Any, panel: Any, source: Any, slots: Any, ends: Any, first: int, last: int) -> None:
+def _sparse_sums(
+    term: int,
+    placed: bool,
+    tile: Any,
+    panel: Any,
+    places: Any,
+    source: Any,
+    slots: Any,
+    ends: Any,
+    first: int,
+    last: int,
+) -> None:
     width = count_of(panel)
     for j in range(first, last):
         total = filled(panel, 0.0)
         for entry in range(item(ends, j), item(ends, j + 1)):
-            x, z = item(source, entry), load(panel, item(slots, entry) * width)
+            x, slot = item(source, entry), item(slots, entry)
+            z = load(panel, (item(places, slot) if placed else slot) * width)
             # The target's own |z|, summed over all features, is in its bias.
             total = total + z * x if term == DOT else total + (distance(z, x) - distance(z, 0.0))
         store(tile, (j - first) * width, total)
@@ -157,33 +184,43 @@ def _power(base: Any, one: Any, degree: int) -> Any:
 @compiled
 def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_bias: Any, source: Any, slots: Any,
           ends: Any, slot_of: Any, source_bias: Any, term: int, shape: int, gain: float, degree: int, weights: Any,
-          outputs: Any, weight_ends: Any, sums: Any, block: Any, stride: int, scratch: Any, progress: Any,
-          panels: int) -> bool:  # fmt: skip
+          outputs: Any, weight_ends: Any, sums: Any, block: Any, stride: int, scratch: Any, places: Any,
+          progress: Any, panels: int, busy: Any) -> bool:  # fmt: skip
     """Evaluate k = shape(gain * sum + both biases) for every source j and up to `panels` panels of targets.
 
     If `stride` is 0, add weight * k to sums[output, target] for each weight of source j: one each, with
     `weight_ends` empty, or else CSR. Otherwise write k to block[j * stride + target]. Whole lanes are written.
-    `scratch` is zeros, for a tile, the partial sums and the panel. Threads share `progress`, which counts the targets
+    `scratch` is zeros, for a tile, the partial sums and the panel; `places` is zeros or empty.
+    Threads share `progress`, which counts the targets
     begun and those done. Returns whether there are more to begin.
     """
     width, n_sources = count_of(scratch), len(source_bias)
     tile, partial, panel = scratch, scratch[TILE * width :], scratch[(TILE + len(sums)) * width :]
+    step_aside(busy)
+    more = True
     for _ in range(panels):
         at = add_atomically(progress, 0, width)
         if at >= len(targets):
             for _ in range(SPINS):
                 if add_atomically(progress, 1, 0) >= len(targets):
                     break
-            return False
+            more = False
+            break
         rows = targets[at : at + width]
-        _pack(panel, values, columns, starts, d, rows, slot_of, len(ends) > 0, 1.0)
+        if len(starts):
+            _scatter(panel, values, columns, starts, rows, slot_of, places, 1.0)
+        else:
+            _pack(panel, values, d, rows, slot_of, len(ends) > 0)
         bias = load(target_bias, at)
         for first in range(0, n_sources, TILE):
             last = min(first + TILE, n_sources)
-            if len(ends) and term == DOT:
-                _sparse_sums(DOT, tile, panel, source, slots, ends, first, last)
+            # Constant arguments, so that each case is compiled into a loop of its own.
+            if len(places):
+                _sparse_sums(DOT, True, tile, panel, places, source, slots, ends, first, last)
+            elif len(ends) and term == DOT:
+                _sparse_sums(DOT, False, tile, panel, places, source, slots, ends, first, last)
             elif len(ends):
-                _sparse_sums(ABSOLUTE, tile, panel, source, slots, ends, first, last)
+                _sparse_sums(ABSOLUTE, False, tile, panel, places, source, slots, ends, first, last)
             elif term == DOT:
                 _dense_sums(DOT, tile, panel, d, source, first, last)
             elif term == SQUARES:
@@ -208,6 +245,7 @@ def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_b
                         total[lane] += item(partial, output * width + lane)
                     store(partial, output * width, filled(partial, 0.0))
         if len(starts):
-            _pack(panel, values, columns, starts, d, rows, slot_of, True, 0.0)
+            _scatter(panel, values, columns, starts, rows, slot_of, places, 0.0)
         add_atomically(progress, 1, width)
-    return True
+    step_back(busy)
+    return more

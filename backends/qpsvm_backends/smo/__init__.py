@@ -12,6 +12,8 @@ from qpsvm_backends.smo.newton import Newton
 
 FRESH = 256
 """New variables in each working set of a general backend, whose cost is cubic in its size."""
+MOST_DENSE = 6144
+"""The largest dense working set of the interior-point method: five float64 copies of it are 1.4 GiB."""
 
 _MATRIX_FREE = Capabilities(
     dense_copies=0, max_size=None, scaled=False, merge=True, rays=True, warm_start=True, max_iter=True, time_limit=True
@@ -22,7 +24,7 @@ _MATRIX_FREE = Capabilities(
 class Smo:
     """Second-order SMO on each working set. Its iterations are SMO steps."""
 
-    working_set: int = 6144
+    working_set: int = 10_240
     """The most variables in a working set. Its block takes 4 bytes for each pair of them."""
     newton: bool = True
     """Whether working sets go to the interior-point method once SMO stalls on them."""
@@ -38,7 +40,7 @@ class Smo:
         from qpsvm_backends.smo.block import Block
         from qpsvm_backends.smo.outer import Decomposition
 
-        newton = Newton(self.working_set) if self.newton else None
+        newton = Newton(min(self.working_set, MOST_DENSE)) if self.newton else None
         answer = Decomposition(qp, request, Block(qp, self.working_set), newton).solve()
         if newton is None or not newton.rounds:
             return answer

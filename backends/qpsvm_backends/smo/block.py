@@ -14,6 +14,8 @@ from qpsvm_backends.smo.state import Inner, Outcome, State
 
 REUSE_FROM = 64
 """Multiply-adds per kernel value from which copying it is quicker than computing it again."""
+CHEAP_MOST = 5120
+"""The largest working set where kernel values are cheap. Taking turns in smaller sets is then no slower."""
 SLICE = 2e8
 """Steps x variables between two chances to see Ctrl-C, some 0.05 s."""
 FRESH = 5.0
@@ -30,6 +32,8 @@ class Block(Inner):
         self.precision = np.float32 if gram.single else np.float64
         self.engine = gram.engine if self.precision is np.float32 else None
         self.rows = gram.rows[qp.index] if isinstance(gram, KernelGram) and self.engine else qp.index
+        if self.most > CHEAP_MOST and gram.engine is not None and gram.engine.cost < 2 * REUSE_FROM:
+            self.most = CHEAP_MOST
         self.scale = 1.0 if self.engine else float(qp.reach.max()) ** 2 or 1.0
         """K is the block times this, which keeps the block within float32's range."""
         self.members: Index = np.empty(0, np.intp)
@@ -79,6 +83,7 @@ class Block(Inner):
             more, why = compiled.descend(
                 self.K, self.stride, self.scale, members, state.x, state.low, state.high, state.score, self.qp.group,
                 state.level, state.margin, work, target, int(min(steps - taken, budget - taken + 1, SLICE / (q + 400))),
+                threads.busy(),
             )  # fmt: skip
             taken += more
         if taken >= budget:

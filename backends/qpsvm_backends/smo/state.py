@@ -65,9 +65,10 @@ class State:
         """Drop settled variables, and split the rest into the next working set and the others."""
         self.active = self.active[: self.loops.shrink(*self._view(), SLACK * violation)]
         count = len(self.active)
+        spare = 2 * len(self.level)  # Each group's worst pair always gets in.
         if count <= min(self.free + 1.5 * fresh, most):
             keep = fresh = count
-        elif self.free > most * FULL:
+        elif self.free > min(most * FULL, most - 2 * spare):
             # The free variables take turns anyway, and SMO's steps are cheaper on a small set.
             keep = fresh = min(2 * fresh, most // 2)
         else:

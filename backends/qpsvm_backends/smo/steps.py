@@ -3,6 +3,7 @@
 from typing import Any
 
 from qpsvm.compiled.simd import compiled, count_of, filled, if_greater, inline, item, largest, load, maximum, store
+from qpsvm.compiled.turns import step_aside, step_back
 
 BARRED = 1e18
 """Added to a score, it takes a variable at its bound out of the running without a branch."""
@@ -55,12 +56,14 @@ def _bar(bars: Any, size: int, place: int, group: int, x: float, low: float, hig
 
 @compiled
 def descend(K: Any, stride: int, scale: float, members: Any, x: Any, low: Any, high: Any, scores: Any, group: Any,
-            level: Any, margin: float, work: Any, target: float, limit: int) -> tuple[int, int]:  # fmt: skip
+            level: Any, margin: float, work: Any, target: float, limit: int,
+            busy: Any) -> tuple[int, int]:  # fmt: skip
     """Take SMO steps on `members` until no pair violates by more than `target`. Returns the steps, and why it ended.
 
     x stays in float64. The float32 scores count in margins from their group's level, so that the ones that matter
     are small, and keep their digits.
     """
+    step_aside(busy)
     q, size = len(members), len(work) // (3 + 2 * len(level))
     score, diagonal, bars = work[:size], work[size : 2 * size], work[3 * size :]
     for place in range(len(bars)):
@@ -80,8 +83,10 @@ def descend(K: Any, stride: int, scale: float, members: Any, x: Any, low: Any, h
         i, top = _update_and_pick(K, 0, 0, 0.0, score, rises, lanes)
         settled += 1
         for _ in range(min(limit - taken, TURN if len(level) > 1 else limit)):
+            if i >= q:  # Nothing can rise, and the pick is a lane of the padding.
+                break
             j, violation, least = _partner(K, i * stride, item(diagonal, i), top, score, falls, diagonal, lanes)
-            if not violation * margin > target or max(i, j) >= q:
+            if not violation * margin > target or j >= q:
                 break
             u, v = item(members, i), item(members, j)
             curvature = max(item(diagonal, i) + item(diagonal, j) - 2.0 * item(K, i * stride + j), least)
@@ -102,6 +107,7 @@ def descend(K: Any, stride: int, scale: float, members: Any, x: Any, low: Any, h
 
     for place in range(q):
         scores[members[place]] = score[place] * margin + level[group[members[place]]]
+    step_back(busy)
     return taken, REACHED if settled == len(level) else BLIND if settled < 0 else LIMIT
 
 
