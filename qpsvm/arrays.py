@@ -45,6 +45,11 @@ def sum_by(places: Index, weights: Array, n: int = 0) -> Array:
     return np.bincount(places, weights, n).astype(np.float64, copy=False)
 
 
+def typical(sizes: Array) -> float:
+    """The median of the sizes that are not zero, which no outlier inflates."""
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
+
+
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
     view.flags.writeable = False

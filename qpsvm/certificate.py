@@ -152,12 +152,13 @@ def margin_at(qp: QP, multipliers: Any, weight: float) -> float:
     """The unit of violations, given `weight` = sum of alpha x reach.
 
     Where the QP states none, it is the model's rho, but at most the pull of one row, so that decision values are
-    accurate on large data too. A rho of zero has only rounding to be measured against.
+    accurate on large data too. A rho of zero has only the support vectors' rounding to be measured against.
     """
     if qp.margin is not None:
         return qp.margin
-    rho = abs(dot(np.asarray(multipliers), qp.total)) / float(np.abs(qp.total).sum())
-    return max(min(rho, qp.pull), 1e7 * EPS * weight * float(qp.reach.max())) or 1.0
+    mass = float(np.abs(qp.total).sum())
+    rho = abs(dot(np.asarray(multipliers), qp.total)) / mass
+    return max(min(rho, qp.pull), 1e7 * EPS * weight * (weight / mass)) or 1.0
 
 
 def is_ray(qp: QP, alpha: Array, gradient: Array) -> bool:

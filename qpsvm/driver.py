@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
@@ -16,6 +17,7 @@ from qpsvm.convexity import convexity
 from qpsvm.errors import InputError
 from qpsvm.feasibility import is_feasible, project, vertex
 from qpsvm.problem import QP
+from qpsvm.progress import reporter
 from qpsvm.protocol import Answer, Backend, BackendLike, Claim, Progress, Request
 from qpsvm.refine import refine as crossover
 from qpsvm.refine import without_dust
@@ -41,13 +43,14 @@ def solve(
     start: Any = None,
     refine: bool = True,
     precondition: bool = True,
-    progress: Callable[[Progress], None] | None = None,
+    progress: bool | Callable[[Progress], None] | None = None,
     **unknown: Any,
 ) -> Solution:
     """Solve a QP and certify the answer. Numerical trouble is reported as the solution's status, not raised.
 
     `start` is an alpha or a `Solution`, feasible or not. With `refine=False` alpha is the backend's own.
-    With `precondition=False` the backend gets the QP as it is, once.
+    With `precondition=False` the backend gets the QP as it is, once. `progress` is True for a line on the terminal,
+    or a function that is given each `Progress`.
     """
     if unknown:
         raise InputError(
@@ -56,18 +59,21 @@ def solve(
         )
     if not isinstance(qp, QP):
         raise InputError(f"solve takes the QP from qpsvm.dual, not a {type(qp).__name__}.")
-    request = checked_request(tol, max_iter, time_limit, progress)
+    request = checked_request(tol, max_iter, time_limit)
     if start is not None:
         start = as_vector(getattr(start, "alpha", start), "start", qp.n, "variable of the QP")
-    return _Run(qp, get_backend(backend), request, start, refine, precondition).solution()
+    if not progress:
+        return _Run(qp, get_backend(backend), request, start, refine, precondition).solution()
+    with nullcontext(progress) if callable(progress) else reporter(True) as report:
+        request = replace(request, progress=report)
+        return _Run(qp, get_backend(backend), request, start, refine, precondition).solution()
 
 
-def checked_request(tol: Any, max_iter: Any, time_limit: Any, progress: Any = None) -> Request:
+def checked_request(tol: Any, max_iter: Any, time_limit: Any) -> Request:
     return Request(
         number(tol, "tol", 0),
         None if max_iter is None else whole_number(max_iter, "max_iter", 1),
         None if time_limit is None or time_limit == np.inf else number(time_limit, "time_limit", 0),
-        progress=progress,
     )
 
 

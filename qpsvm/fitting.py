@@ -63,7 +63,9 @@ def path(
     tol: float = 1e-6,
     max_iter: int | None = None,
     time_limit: float | None = None,
+    start: Model | None = None,
     refine: bool = True,
+    precondition: bool = True,
     progress: bool = False,
     **options: Any,
 ) -> list[Model]:
@@ -78,10 +80,11 @@ def path(
     if task.formulation in ("nu_svc", "one_class"):
         raise InputError(f"{task.formulation} has no C to vary. Call fit for each nu, with start= the last model.")
     models: dict[int, Model] = {}
-    before = last = None
+    before, last = None, start
     for at, each in sorted(enumerate(map(task.with_C, values)), key=lambda item: item[1].settings.C):
-        models[at] = train(each, solver, request, starts_for(each, last, before), progress, refine=refine)
-        before, last = last, models[at]
+        starts = starts_for(each, last, before)
+        models[at] = train(each, solver, request, starts, progress, refine=refine, precondition=precondition)
+        before, last = last if len(models) > 1 else None, models[at]
     return [models[at] for at in range(len(values))]
 
 

@@ -10,11 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qpsvm.arrays import Array, dot
+from qpsvm.arrays import Array, dot, typical
 from qpsvm.errors import InputError
 from qpsvm.gram import Gram
 from qpsvm.points import FAR
 from qpsvm.problem import QP
+
+SMALLEST_BOUND = 1e-100
+"""The objective has products of two alphas, which must stay within float64."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,19 @@ class Settings:
 
 def _qp(gram: Gram, p: Array, upper: Array, sign: Array, total: list[float], margin: float | None) -> QP:
     """Variables take K's rows in turn. Two totals mean one equality per sign, the positive first."""
+    size = min(float(upper.max()), abs(total[0]) or np.inf)
+    if size < SMALLEST_BOUND:
+        raise InputError(f"C, nu and the weights leave alpha at most {size:g}, too small for float64. Scale them up.")
     group = (sign < 0).astype(np.intp) if len(total) == 2 else np.zeros(len(p), np.intp)
     index = np.arange(gram.n)
-    pull = np.inf if margin else dot(upper, gram.reach**2) / int(np.count_nonzero(upper))
+    pull = np.inf if margin else typical(upper) * typical(gram.reach[upper > 0]) ** 2
     index = index if len(p) == gram.n else np.tile(index, 2)
     return QP(gram, p, upper, sign, index, group, np.array(total), margin, pull)
 
 
 def c_svc(gram: Gram, y: Array, weights: Array, settings: Settings) -> QP:
-    upper = settings.C * weights if np.inf > settings.C else np.where(weights > 0, np.inf, 0.0)
+    with np.errstate(over="ignore"):
+        upper = settings.C * weights if settings.C < np.inf else np.where(weights > 0, np.inf, 0.0)
     return _qp(gram, np.full(gram.n, -1.0), upper, y, [0.0], 1.0)
 
 

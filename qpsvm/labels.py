@@ -24,6 +24,8 @@ def as_labels(y: Any, n: int) -> NDArray[Any]:
         mixed = np.asarray(y, dtype=object)
         labels = labels if all(isinstance(label, str) for label in mixed.flat) else mixed
     labels = one_each(labels, "y", n)
+    if (hasattr(y, "mask") and np.ma.is_masked(y)) or (labels.dtype.kind in "mM" and np.isnat(labels).any()):
+        raise InputError("y has missing labels (masked, or NaT). Remove those rows or label them.")
     if labels.dtype.kind == "c":
         raise InputError("y must hold labels, not complex numbers.")
     if labels.dtype.kind == "f" and not np.isfinite(labels).all():

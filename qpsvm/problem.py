@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm import memory
-from qpsvm.arrays import Array, Index, Matrix, is_sparse, sum_by
+from qpsvm.arrays import Array, Index, Matrix, is_sparse, sum_by, typical
 from qpsvm.gram import Gram
 
 SMALLEST = 1e-3
@@ -78,9 +78,9 @@ class QP:
         alike = [np.ptp(self.sign[members]) == 0 for members in self.members]
         return np.where(alike & (self.total != 0), 2 * np.abs(self.total), np.inf)
 
-    @property
+    @cached_property
     def gradient_unit(self) -> float:
-        return self.margin or self.unit * self.curvature or 1.0
+        return self.margin or self.unit * typical(self.reach[self.upper > 0]) ** 2 or 1.0
 
     @property
     def least_objective(self) -> float:

@@ -25,7 +25,7 @@ def _at_new_C(task: Task, pair: int, last: Model, earlier: Model | None) -> Arra
     C, last_C, alpha = task.settings.C, last.settings.C, last.solutions[pair].alpha
     weights = np.resize(task.weights[task.rows(pair)], len(alpha))
     bound = (alpha >= last_C * weights) & (alpha > 0)
-    if not bound.any() and last_C <= C and task.formulation != "nu_svr":
+    if not bound.any() and C >= last_C and task.formulation != "nu_svr":
         return alpha  # No bound binds, so the optimum stays as it is.
     guess = np.where(bound, C * weights, alpha * (C / last_C))
     if earlier is not None and last_C > earlier.settings.C:

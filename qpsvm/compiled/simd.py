@@ -18,6 +18,11 @@ from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.polynomial import chebyshev, polynomial
 
+from qpsvm.errors import BackendUnavailableError
+
+if config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise BackendUnavailableError('The compiled loops cannot run with NUMBA_DISABLE_JIT set. Unset it, or use "ipm".')
+
 _STATED = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = codegen.get_host_cpu_features() if _STATED is None else _STATED
 BYTES = 256 if "+avx512f" in _FEATURES else 64

@@ -30,7 +30,9 @@ class Decomposition:
     def __init__(self, qp: QP, request: Request, inner: Inner, fallback: Inner | None) -> None:
         self.qp, self.request, self.inner, self.fallback = qp, request, inner, fallback
         self.deadline, self.limit = perf_counter() + (request.time_limit or np.inf), request.max_iter or np.inf
-        self.iterations, self.tol = 0, request.tol
+        # Where C is so small that all of f is a small part of a margin, f still deserves its digits.
+        swing = qp.curvature * float(qp.upper.sum()) / qp.margin if qp.margin and qp.curvature else 1.0
+        self.iterations, self.tol = 0, request.tol * min(max(swing, 1e-6), 1.0)
         self.judge = request.judge or Judge(qp)
         if request.start is None:
             self.state = State(qp, start := vertex(qp), qp.gradient(start, inner.precision), inner.precision)

@@ -1,6 +1,7 @@
 """The point that decomposition works on, and what a solver for its working sets must offer."""
 
 from enum import Enum
+from math import hypot
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,25 +29,24 @@ class State:
         bound = qp.sign * qp.upper
         self.low, self.high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
         self.unbounded = bool(qp.upper.min() == np.inf)
-        self.longest = float(qp.reach.max())
         self.level = np.zeros(len(qp.total))
         """Each group's multiplier, roughly."""
         self.margin, self.free = qp.gradient_unit, 0
         self._ends = np.empty((len(qp.total), 4))
         self._members, self._chosen = np.empty(0, np.intp), np.zeros(qp.n, bool)
         self.reset(alpha, gradient)
-        self._drifted(alpha * qp.reach, precision)
+        self._drifted(alpha[alpha > 0], qp.reach[alpha > 0], precision)
 
     def reset(self, alpha: Array, gradient: Array) -> None:
         """Go on from a point whose whole gradient is known."""
         qp = self.qp
         self.x, self.score, self.active = qp.sign * alpha, -qp.sign * gradient, np.arange(qp.n)
-        self.drift = EPS * self.longest * dot(alpha, qp.reach)
+        self.drift = EPS * float(qp.reach.max(where=alpha > 0, initial=0.0)) * dot(alpha, qp.reach)
         """How far rounding has probably moved the scores."""
 
-    def _drifted(self, steps: Array, precision: Any) -> None:
-        error = (2e-7 if precision is np.float32 else 4 * EPS) * self.longest
-        self.drift = (self.drift**2 + error**2 * dot(steps, steps)) ** 0.5
+    def _drifted(self, steps: Array, reach: Array, precision: Any) -> None:
+        error = (2e-7 if precision is np.float32 else 4 * EPS) * float(reach.max(initial=0.0))
+        self.drift = hypot(self.drift, error * dot(pulls := steps * reach, pulls) ** 0.5)
 
     def _view(self) -> tuple[Any, ...]:
         return self.x, self.low, self.high, self.score, self.qp.group, self.active, self._ends, self.level
@@ -87,7 +87,7 @@ class State:
         qp, step = self.qp, self.x[members] - before
         moved = step.nonzero()[0]
         moved, step = members[moved], step[moved]
-        self._drifted(step * qp.reach[moved], precision)
+        self._drifted(step, qp.reach[moved], precision)
         if len(others):
             self.score[others] -= qp.kernel_product(moved, step, others, precision)
         return len(moved)
