@@ -177,7 +177,9 @@ def side_by_side(
 
 def check_format(path: str | os.PathLike[str]) -> None:
     """Refuse a file name that tells matplotlib no format."""
-    if Path(path).suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
+    if Path(path).suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes().keys() - {
+        "pgf"
+    }:  # It needs TeX.
         raise InputError(f"Cannot tell the picture format of {str(path)!r}. End its name with .png, .svg or .pdf.")
 
 

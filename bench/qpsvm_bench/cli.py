@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import click
-from qpsvm.cli import guard
 
 import qpsvm
 import qpsvm_bench
 from qpsvm.atomic import replacing
+from qpsvm.cli import guard
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 RESULTS = click.Path(exists=True, path_type=Path)
@@ -56,11 +56,11 @@ def run(study: str, out: Path, scheduler: str | None, quiet: bool) -> None:
 
     STUDY is a TOML file, or one of the shipped studies: quick, hard.
     """
-    from qpsvm.display import text_table
+    from qpsvm.display import counted, text_table
     from qpsvm_bench import execution
 
     rows = execution.run(study, out, scheduler=scheduler, progress=not quiet)
-    click.echo(text_table(f"{len(rows):,} runs in {out / 'results.jsonl'}", None, execution.tally(rows)))
+    click.echo(text_table(f"{counted(len(rows), 'run')} in {out / 'results.jsonl'}", None, execution.tally(rows)))
 
 
 @main.command()

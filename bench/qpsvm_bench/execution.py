@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from qpsvm.display import plain
+from qpsvm.display import counted, plain
 from qpsvm_bench import cluster, results
 from qpsvm_bench.results import Row
 from qpsvm_bench.runner import Runner
@@ -41,7 +41,7 @@ def run(
                 row["planned"] = len(study.runs)
             store.keep(list(rows.values()))
             todo = [run for run in study.runs if run.key not in rows]
-            console.print(f"{len(study.runs):,} runs: {len(rows):,} already done, {len(todo):,} to do.")
+            console.print(f"{counted(len(study.runs), 'run')}: {len(rows):,} already done, {len(todo):,} to do.")
             if aside := len(store.old) - len(rows):
                 console.print(f"{aside:,} rows of other data, settings or versions are in {results.SUPERSEDED}.")
             columns = (

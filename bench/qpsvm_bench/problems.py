@@ -11,6 +11,8 @@ import numpy as np
 from pydantic import Field
 
 import qpsvm
+from qpsvm.display import listed
+from qpsvm.labels import row_weights
 from qpsvm.preparation import scaled
 from qpsvm_bench.settings import Listed, Settings, checked
 from qpsvm_bench.synthetic import Synthetic
@@ -109,13 +111,21 @@ def expand(tables: list[dict[str, Any]], folder: Path) -> list[Problem]:
     return problems
 
 
+def _label(key: Any, y: Any, typed: dict[str, Any]) -> Any:
+    """The label that a setting means. TOML's keys are always text, and a file may have typed 1 as +1."""
+    texts = {f"{label:g}" if isinstance(label, float) else str(label): label for label in np.unique(y).tolist()}
+    return (texts | typed).get(key, key)
+
+
 def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read: Callable[[_Table], Any]) -> Problem:
     given = {key: getattr(table, key) for key in _Table.model_fields if key in table.model_fields_set}
     options = {key: value for key, value in given.items() if key in OPTIONS}
     if sum(source is not None for source in (table.data, table.generate, table.X)) != 1:
         raise qpsvm.InputError("Give exactly one of 'data', 'generate' and, from Python, 'X'.")
+    typed: dict[str, Any] = {}
     if table.data is not None:
         data = read(table)
+        typed = {text: label for label, text in data.preparation.spellings}
         X, y = scaled(data.X, table.scale), data.y
     elif unused := sorted({"scale", *READING, *FORM} & set(given)):
         raise qpsvm.InputError(f"{unused[0]!r} says how to read 'data', which this problem does not have.")
@@ -125,24 +135,27 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
         X, y = table.X if hasattr(table.X, "shape") else np.asarray(table.X), table.y
         X = X.to_numpy() if hasattr(X, "to_numpy") else X.tocsr() if hasattr(X, "tocsr") else X
     if table.positive is not None:
-        if absent := [label for label in table.positive if label not in np.unique(y).tolist()]:
-            raise qpsvm.InputError(f"'positive' has {absent[0]!r}, and the labels are {np.unique(y).tolist()}.")
-        y = np.isin(y, table.positive).astype(int)
-    if isinstance(table.class_weight, dict):  # TOML's keys are always text.
-        labels = {f"{label:g}" if isinstance(label, float) else str(label): label for label in np.unique(y).tolist()}
-        if table.data is not None and table.positive is None:
-            labels |= {typed: label for label, typed in data.preparation.spellings}
-        options["class_weight"] = {labels.get(key, key): weight for key, weight in table.class_weight.items()}
+        positive = [_label(key, y, typed) for key in table.positive]
+        if absent := [label for label in positive if label not in np.unique(y).tolist()]:
+            raise qpsvm.InputError(f"'positive' has {absent[0]!r}, and the labels are {listed(np.unique(y))}.")
+        y, typed = np.isin(y, positive).astype(int), {}
+    if isinstance(table.class_weight, dict):
+        options["class_weight"] = {_label(key, y, typed): weight for key, weight in table.class_weight.items()}
     if table.rows is not None:
-        if table.rows > X.shape[0]:
-            raise qpsvm.InputError(f"rows = {table.rows:,} is more than the data's {X.shape[0]:,}.")
-        rows = np.sort(np.random.default_rng(0).permutation(X.shape[0])[: table.rows])
+        if table.rows > (n := X.shape[0]):
+            raise qpsvm.InputError(f"rows = {table.rows:,} is more than the data's {n:,}.")
+        rows = np.sort(np.random.default_rng(0).permutation(n)[: table.rows])
         X, y = (
             X[rows][:, rows] if table.kernel == "precomputed" else X[rows],
             None if y is None else np.asarray(y)[rows],
         )
         if table.sample_weight is not None:
-            options["sample_weight"] = np.asarray(table.sample_weight)[rows]
+            options["sample_weight"] = row_weights(table.sample_weight, n)[rows]
+    if table.formulation in (None, "c_svc", "nu_svc") and (classes := len(np.unique(y))) > 2:
+        raise qpsvm.InputError(
+            f"The label has {classes:,} classes, and one QP separates two. Set some against the rest with "
+            f'positive = {np.unique(y)[:1].tolist()}, or for regression set formulation = "epsilon_svr".'
+        )
     size = qpsvm.dual(X, y, **options).n
 
     # Without a name, all that was given names a problem, so that a new value on an axis renames no other.

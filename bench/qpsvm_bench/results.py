@@ -17,6 +17,7 @@ FORMAT = 1
 RESULTS = "results.jsonl"
 SUPERSEDED = "superseded.jsonl"
 """Rows of earlier data, settings or versions. They come back when the study does."""
+ESSENTIAL = {"problem", "backend", "tol", "status", "seconds", "versions"}
 
 Row = dict[str, Any]
 
@@ -24,6 +25,8 @@ Row = dict[str, Any]
 def read(folder: str | os.PathLike[str]) -> list[Row]:
     """The rows of the study in `folder`, or of a results file."""
     path = Path(folder) if Path(folder).is_file() else Path(folder) / RESULTS
+    if path.suffix == ".toml":
+        raise InputError(f"{path} is a study. Name the folder of its results, which `run` took as --out.")
     if not (rows := _rows(path)):
         raise InputError(f"{folder} holds no results. Make them with: qpsvm-bench run STUDY.toml --out {folder}")
     return rows
@@ -54,6 +57,8 @@ def _rows(path: Path) -> list[Row]:
                 f"Line {number} of {path} has format {found}, and this qpsvm reads format {FORMAT}. "
                 "Use the qpsvm that wrote it, or another folder."
             )
+        if absent := sorted(ESSENTIAL - row.keys()):
+            raise InputError(f"Line {number} of {path} has no {absent[0]!r}. Delete that line, and its run is redone.")
         rows.append(row)
     return rows
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -50,11 +51,14 @@ def fit(source: str, output: str, as_json: bool, **options: Any) -> None:
     from qpsvm.cli.inputs import allow_local_plugins, check_output, load
 
     check_output(output, source)
+    if output == "-" or output.lower().endswith((".csv", ".tsv", ".xlsx")):
+        raise InputError(f"-o names the model's own file, which {output} cannot be. Use a name such as model.qpsvm.")
     allow_local_plugins(options["backend"])
     data, given = load(source, options)
     if not as_json:
         _show(data, given)
-    model = data.fit(progress=True, **given)
+    with redirect_stdout(sys.stderr):  # What a plug-in prints must not end up in the JSON.
+        model = data.fit(progress=True, **given)
     model.save(output)
     if not as_json:
         click.echo(f"{model}\nSaved {click.format_filename(output)}")
@@ -146,7 +150,8 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
     names = None if backends is None else backends.replace(",", " ").split()
     scale = given.pop("scale", None)
     X = scaled(data.X, scale)
-    report = qpsvm.compare(X, data.y, names, progress=True, **given)
+    with redirect_stdout(sys.stderr):
+        report = qpsvm.compare(X, data.y, names, progress=True, **given)
     if as_json:
         _print_json(**report.to_dict(), **_account(data))
     else:

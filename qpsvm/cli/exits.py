@@ -5,8 +5,8 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import cache, partial, wraps
+from typing import ParamSpec, TypeVar
 
 import click
 
@@ -29,7 +29,8 @@ def guard(command: Callable[P, T]) -> Callable[P, T]:
             sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = _show_warning
+                once = cache(partial(_say, "Warning"))  # matplotlib repeats a missing glyph for every drawing.
+                warnings.showwarning = lambda message, *_, **__: once(str(message))
                 return command(*args, **kwargs)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.
@@ -50,7 +51,3 @@ def _say(kind: str, message: object) -> None:
     from qpsvm.display import plain
 
     click.echo(f"{kind}: " + "\n".join(map(plain, str(message).split("\n"))), err=True)
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _say("Warning", message)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from dataclasses import fields, replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,15 @@ from qpsvm import files
 from qpsvm.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files.source import is_built_in
+from qpsvm.task import Task
+
+USED_BY = {
+    "C": ("formulation", ("c_svc", "epsilon_svr", "nu_svr")),
+    "nu": ("formulation", ("nu_svc", "nu_svr", "one_class")),
+    "epsilon": ("formulation", ("epsilon_svr",)),
+    "degree": ("kernel", ("poly",)),
+    "coef0": ("kernel", ("poly", "sigmoid")),
+}
 
 
 def take_format(options: dict[str, Any]) -> files.Format:
@@ -33,6 +44,7 @@ def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str,
     if source == "diabetes" and is_built_in(source) and data.continuous:
         given.setdefault("formulation", "epsilon_svr")
     _check_labels(data, given.get("formulation"))
+    _warn_of_unused(given)
     if given.get("formulation", "").endswith("svc") and data.continuous and data.y.dtype.kind == "f":
         data = replace(data, y=np.array(data.preparation.spell(data.y)))  # `fit` takes fractions as classes only so.
     if given.get("class_weight", "balanced") != "balanced" and data.y is not None:
@@ -81,6 +93,13 @@ def _check_labels(data: files.Dataset, formulation: str | None) -> None:
         )
     if formulation in ("epsilon_svr", "nu_svr") and data.y.dtype.kind == "U":
         raise InputError(f"{label} holds texts such as {str(data.y[0])!r}, but regression needs numbers.{other}")
+
+
+def _warn_of_unused(given: dict[str, Any]) -> None:
+    """`--nu 0.1` alone does not choose a nu model, though it looks as if it did."""
+    for name, (choice, users) in USED_BY.items():
+        if name in given and given.get(choice, signature(Task).parameters[choice].default) not in users:
+            warnings.warn(f"--{name} has no effect unless --{choice} is {' or '.join(users)}.", stacklevel=1)
 
 
 def _class_weights(text: str, data: files.Dataset) -> dict[Any, float]:

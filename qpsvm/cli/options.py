@@ -60,8 +60,8 @@ columns = _together(
         "--label", metavar="COLUMN", help="A table's label, by name or by number from 1.  [default: the last]"
     ),
     click.option("--no-label", is_flag=True, help="Every column is a feature, for one_class."),
-    click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out. May be repeated."),
-    click.option("--categorical", metavar="COLUMN", multiple=True, help="Take a column as text. May be repeated."),
+    click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out, or several: a,b."),
+    click.option("--categorical", metavar="COLUMN", multiple=True, help="Take a column as text, or several: a,b."),
     click.option("--missing", type=click.Choice(["error", "drop"]), help="Refuse incomplete rows, or leave them out."),
 )
 form = _together(

@@ -26,7 +26,7 @@ _OTHER_MARK = re.compile(r"\d[,\uff0c]|[,\uff0c]\d|\.\d{3}\.")  # A sign that a 
 def long_table(text: str, form: Format, known: Preparation | None) -> Table | None:
     """The table, if it is long and has one row on each line."""
     lines = text.rstrip("\n").split("\n")
-    if len(lines) <= HEAD_LINES or "\0" in text or ('"' in text and text.count('"') % 2):
+    if len(lines) <= HEAD_LINES or "\0" in text:
         return None
     try:
         head = arrange(delimited("\n".join(lines[:HEAD_LINES]), form.separator), form.header, known)
@@ -35,6 +35,9 @@ def long_table(text: str, form: Format, known: Preparation | None) -> Table | No
     lone_words = (is_word(cells[0]) and cells[0] not in cells[1:] for cells in head.columns)
     if not any(all(map(readings, cells)) for cells in head.columns) or (not head.named and any(lone_words)):
         return None  # Only all the rows can show whether the first is a header.
+    inside = f"[^{re.escape(str(head.separator))}\\n]"
+    if '"' in re.sub(f'"(?<!{inside}")[^"\\n]*"(?!{inside})', "", text):  # NumPy would let a stray quote pass.
+        return None
     top = head.row_numbers[0]
     body = _Body(lines[top - 1 :], None if head.separator == " " else head.separator)
     head = replace(head, row_numbers=range(top, len(lines) + 1))
@@ -51,8 +54,7 @@ def _loaded(head: Table, body: "_Body", numeric: set[int]) -> Table | None:
     except ValueError:
         return None
     texts = {j: rows[str(j)].tolist() for j in range(len(head.names)) if j not in numeric}
-    joined = ["\n".join(cells) for cells in texts.values()]
-    if len(rows) != len(body.lines) or any('"' in cells or (numeric and _OTHER_MARK.search(cells)) for cells in joined):
+    if len(rows) != len(body.lines) or (numeric and any(_OTHER_MARK.search("\n".join(c)) for c in texts.values())):
         return None
     if not numeric and not all(map(str.strip, map("".join, zip(*texts.values(), strict=True)))):  # A blank row.
         return None

@@ -32,6 +32,12 @@ def position(table: Table, column: str | int) -> int:
     raise InputError(f"There is no column {column!r}. {names}. A number from 1 to {n:,} also names one.")
 
 
+def positions(table: Table, columns: Sequence[str | int]) -> list[int]:
+    """The places of several columns. A text with commas is a list, unless it is itself a column's name."""
+    lists = (c.split(",") if isinstance(c, str) and find_name(tidy(c), table.names) is None else [c] for c in columns)
+    return [position(table, column) for names in lists for column in names]
+
+
 def why_useless(table: Table, j: int) -> str | None:
     """Why a column is dropped without being asked, if it is."""
     cells = table.columns[j]

@@ -133,8 +133,8 @@ def _from_table(
 ) -> Dataset:
     table = reader.table
     names = table.names
-    as_text = {columns.position(table, name) for name in categorical}
-    dropped = {columns.position(table, name): "as asked" for name in drop}
+    as_text = set(columns.positions(table, categorical))
+    dropped = dict.fromkeys(columns.positions(table, drop), "as asked")
     kept = [j for j in range(len(names)) if j not in dropped]
     target = None if label is False or not kept else kept[-1] if label is None else columns.position(table, label)
     if target in dropped:

@@ -93,6 +93,10 @@ def test_a_study_in_which_nothing_was_solved_still_has_a_report(tmp_path):
 def test_another_format_or_a_damaged_line_is_refused(tmp_path):
     with pytest.raises(qpsvm.InputError, match="has format 2"):
         qpsvm_bench.read(save(tmp_path, [row(format=2)]))
+    with pytest.raises(qpsvm.InputError, match="has no 'backend'"):
+        qpsvm_bench.read(save(tmp_path, [{"format": 1}]))
+    with pytest.raises(qpsvm.InputError, match="is a study"):
+        qpsvm_bench.read(STORED.with_name("stored.toml"))
     (tmp_path / "results.jsonl").write_text("{damaged\n" + STORED.read_text())
     with pytest.raises(qpsvm.InputError, match=r"Line 1 .* is not JSON"):
         qpsvm_bench.read(tmp_path)

@@ -65,6 +65,25 @@ def test_a_file_beside_the_study_comes_before_a_built_in_set_and_is_read_as_told
     assert qpsvm.dual(found.X, found.y, **found.options).upper.tolist() == [3, 1]
 
 
+@pytest.mark.parametrize(
+    ("problem", "message"),
+    [
+        ({"data": "iris"}, r"3 classes.*positive = \[0\]"),
+        ({"data": "diabetes"}, "epsilon_svr"),
+        ({"data": "moons", "rows": 20, "sample_weight": [1, 2]}, "sample_weight"),
+    ],
+)
+def test_a_problem_that_is_not_one_qp_is_refused_in_a_study_s_own_terms(problem, message):
+    with pytest.raises(qpsvm.InputError, match=message):
+        Study(backends="smo", problem=problem)
+
+
+def test_the_positive_class_may_be_named_as_the_file_types_it(tmp_path):
+    (tmp_path / "data").write_text("1,01\n2,02\n3,03\n")
+    (found,) = Study(folder=tmp_path, backends="smo", problem={"data": "data", "positive": "02"}).problems
+    assert found.y.tolist() == [0, 1, 0]
+
+
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 import qpsvm
 from qpsvm.cli import main
+from support import DATA
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are absent")
 
 
@@ -35,6 +35,11 @@ def run_json(*words, **how):
 
 def zeros(qp, request):
     return np.zeros(qp.n)
+
+
+def talkative(qp, request):
+    print("iteration 1")
+    return qpsvm.solve(qp).alpha
 
 
 def interrupted(qp, request):
@@ -87,6 +92,9 @@ def test_one_class_takes_every_column_without_a_label():
         ("fit absent.csv -o old.npz", "absent.csv: No such file"),
         ("fit . -o old.npz", "Cannot read"),
         ("fit line.csv -o line.csv", "also an input"),
+        ("fit xor -o line.csv", "model's own file"),
+        ("fit xor -o -", "model's own file"),
+        ("compare xor --plot new.pgf", ".png"),
         ("fit line.csv -o nowhere/m", "does not exist"),
         ("fit line.csv -o old.npz --label z", "The columns are x, y"),
         ("fit line.csv -o old.npz --kernel gauss", "rbf"),
@@ -129,6 +137,17 @@ def test_predictions_in_a_csv_file_are_one_cell_each_and_never_a_formula():
     run("predict", "m", "data", "-o", "out.csv")
     assert Path("out.csv").read_text() == '"a, b"\n\'=1+1\n-\n+1\n'
     assert run("predict", "m", "data").stdout == "a, b\n=1+1\n-\n+1\n"
+
+
+def test_what_a_plug_in_prints_stays_out_of_the_json():
+    assert run_json("fit", "xor", "-o", "m", "--backend", f"{__name__}:talkative")["status"] == "optimal"
+    assert run_json("compare", "xor", "--backends", f"cvxopt,{__name__}:talkative")["agree"]
+
+
+@pytest.mark.filterwarnings("always:--nu")
+def test_an_option_that_the_model_does_not_use_is_pointed_out():
+    assert "--nu has no effect" in run("fit", "xor", "-o", "m", "--nu", 0.2).stderr
+    assert not run("fit", "xor", "-o", "m", "--nu", 0.2, "--formulation", "nu_svc").stderr
 
 
 def test_a_plug_in_is_found_in_the_current_folder(monkeypatch):

@@ -164,6 +164,7 @@ def test_a_long_resaved_table_holds_the_same_data(load, text, how):
         ("5.4,1.7,0.4,setosa", "Row 400 has 4 cells"),
         ("5,4,3.9,1.7,0.4,setosa", "Row 400 has 6 cells"),
         ('5.4,3.9,1.7,0.4,"setosa', "Row 400 has a stray or unclosed quote"),
+        ('"5"4,3.9,1.7,0.4,setosa', "Row 400 has a stray or unclosed quote"),
         ("5.4,3.9,1.7,0.4,Setosa", "Row 400.*may be a slip"),
     ],
 )
@@ -290,6 +291,12 @@ def test_a_table_of_only_text_keeps_every_row(load, header):
 
 def test_a_small_table_of_small_numbers_has_no_header(load):
     assert load("0,1,0\n1,2,1\n2,2,1\n").X.tolist() == [[0, 1], [1, 2], [2, 2]]
+
+
+def test_commas_list_columns_unless_they_are_part_of_a_name(load):
+    text = 'a,b,"a,b",c,y\n1,2,3,4,p\n'
+    assert load(text, drop="a,b").X.tolist() == [[1, 2, 4]]
+    assert load(text, drop="a, c").X.tolist() == [[2, 3]]
 
 
 def test_composed_and_decomposed_accents_are_one_class(load):
