@@ -6,16 +6,19 @@ import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import cvxopt
 import numpy as np
 import pytest
-from solver_cases import ADAPTERS, FORMULATIONS, python, qp_of
+from solver_cases import ADAPTERS, FORMULATIONS, qp_of
 
 import qpsvm
 from qpsvm_backends import guard
+from support import python
 
 pytestmark = pytest.mark.usefixtures("one_thread")
+HERE = Path(__file__).parent
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
@@ -57,7 +60,7 @@ def test_only_the_solving_thread_is_muted(capsys):
 @posix
 def test_a_child_that_is_forked_during_a_solve_can_solve():
     """At 600 rows Clarabel would start a thread pool, which the child would wait for."""
-    assert python("""
+    assert python(cwd=HERE, code="""
         import os, signal, threading, qpsvm
         from qpsvm_backends import guard
         from solver_cases import DIRECT, qp_of
@@ -85,7 +88,7 @@ def test_a_child_that_is_forked_during_a_solve_can_solve():
 @posix
 def test_a_ctrl_c_that_the_solver_catches_is_raised_again():
     """Each solve would never end. The signal is sent once the solver has put its own handler in place."""
-    assert python("""
+    assert python(cwd=HERE, code="""
         import ctypes, os, signal, threading, qpsvm
         from solver_cases import qp_of
 

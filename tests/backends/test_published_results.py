@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from sklearn.preprocessing import MinMaxScaler
-from solver_cases import ADAPTERS, INDIRECT, real
+from solver_cases import ADAPTERS, INDIRECT
 
 import qpsvm
+from support import real
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from cases import blob, column, every_backend, problem, real
+from cases import blob, column, every_backend, problem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_matrix, issparse
 from sklearn import svm
@@ -22,6 +22,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 import qpsvm
 from qpsvm import estimators
 from qpsvm.estimators import SVC, SVR, NuSVC
+from support import real
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

@@ -1,0 +1,31 @@
+"""What tests of several folders share."""
+
+import lzma
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def real(name):
+    if not (path := DATA / f"{name}.xz").exists():
+        pytest.skip(f"{path.name} is not here")
+    with lzma.open(path) as file:
+        X, y = load_svmlight_file(file)
+    return X.toarray(), y
+
+
+def python(code, **options):
+    """What `code` prints in a new interpreter that can import this module. The timeout only turns a hang into a failure."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    env = options.pop("env", os.environ)
+    env = {**env, "PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(Path(__file__).parent)]))}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, env=env, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
