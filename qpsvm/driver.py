@@ -195,6 +195,8 @@ class _Run:
                 break
             if result.certificate.hopeless and result.certificate.objective <= 0 and self.refine:
                 break  # With a positive objective, it may instead have gone astray.
+            if sum(each.certificate.floor > 1 for each in results) > 1:
+                break  # Twice over, rounding was as large as the margin itself.
             if perf_counter() > self.deadline:
                 results[-1] = result if certified else replace(result, status=Status.TIME_LIMIT)
                 break

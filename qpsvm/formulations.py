@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qpsvm.arrays import Array, dot, typical
+from qpsvm.arrays import Array, typical
 from qpsvm.errors import InputError
 from qpsvm.gram import Gram
 from qpsvm.points import FAR
@@ -85,8 +85,9 @@ def median_and_spread(y: Array, weights: Array) -> tuple[float, float]:
     """The targets' median, and their typical distance from it, which a few outliers do not inflate."""
     median = float(np.quantile(y, 0.5, weights=weights, method="inverted_cdf"))
     apart = np.abs(y - median)
-    typical = float(np.quantile(apart, 0.75, weights=weights, method="inverted_cdf"))
-    return median, typical or dot(apart, weights) / float(weights.sum())
+    # Targets that equal the median but for rounding, as in data that is mostly zeros, say nothing of the spread.
+    counted = weights * (apart > 1e-12 * apart.max(where=weights > 0, initial=0.0))
+    return median, float(np.quantile(apart, 0.5, weights=counted, method="inverted_cdf")) if counted.any() else 0.0
 
 
 def target_offset(y: Array, weights: Array) -> float:

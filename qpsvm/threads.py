@@ -101,7 +101,9 @@ def spread(work: Callable[[int], None], pieces: int, threads: int, done: Callabl
             _current.failures, _current.busy = None, _Current.busy
             running[own] = 0
 
-    helpers = [_pool().submit(drain, own) for own in range(1, len(running))]
+    helpers = []
+    with suppress(RuntimeError):  # Python starts no thread once it is shutting down, and this one can do it all.
+        helpers = [_pool().submit(drain, own) for own in range(1, len(running))]
     try:
         drain(0)
         started = [helper for helper in helpers if not helper.cancel()]

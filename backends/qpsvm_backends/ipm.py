@@ -60,7 +60,8 @@ def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: floa
         gradient = hessian @ a + qp.p
         residual, missing = gradient + (tilt := mix(m, A)) - z + w, qp.total - qp.sums(a)
         slack = dot(a, z) + dot(v, w)
-        scale = max(abs(dot(a, gradient + qp.p)) / 2, 1e-3 * qp.least_objective)
+        # A subproblem's objective is mostly a constant, so the slack must be small in margins too.
+        scale = max(min(abs(dot(a, gradient + qp.p)) / 2, qp.gradient_unit * a.sum()), 1e-3 * qp.least_objective)
         # The residual counts only as far as it is more than the gradient's rounding error.
         rounding = 8 * EPS * dot(a, qp.reach) * qp.reach
         beyond = np.maximum(np.abs(residual) - rounding, 0.0)

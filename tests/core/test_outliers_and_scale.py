@@ -60,3 +60,12 @@ def test_alphas_that_would_underflow_are_refused(options):
 def test_masked_labels_and_missing_dates_are_refused(y):
     with pytest.raises(qpsvm.InputError, match="missing labels"):
         qpsvm.fit(np.eye(4), y)
+
+
+def test_how_wild_one_target_is_does_not_matter_among_mostly_zeros():
+    X = np.random.default_rng(0).normal(size=(2000, 3))
+    y, predictions = np.maximum(X[:, 0] - 1, 0), []
+    for wild in (100, 1e8):
+        y[3] = wild
+        predictions.append(qpsvm.fit(X, y, formulation="epsilon_svr").predict(X))
+    assert_allclose(*predictions, atol=1e-5)

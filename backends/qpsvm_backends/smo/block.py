@@ -25,6 +25,7 @@ FRESH = 5.0
 class Block(Inner):
     message = "SMO stalled"
     growth = 0.5
+    exact = False
 
     def __init__(self, qp: QP, most: int) -> None:
         self.qp, self.most, self.fresh = qp, min(most, qp.n), min(max(int(FRESH * qp.n**0.5), 384), 2048)

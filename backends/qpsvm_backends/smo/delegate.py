@@ -19,6 +19,7 @@ GROWTH = 100.0
 class Delegate(Inner):
     precision = np.float64
     growth = 0.0
+    exact = True
 
     def __init__(self, backend: BackendLike, most: int, fresh: int, graded: bool = True) -> None:
         """A `graded` backend fails if most of its answers are wrong, so that refinement does not do its work."""

@@ -99,6 +99,8 @@ class Decomposition:
             self.iterations += steps
             if not state.propagate(members, before, others, inner.precision) and outcome is Outcome.REACHED:
                 outcome = Outcome.STALLED
+            if inner.exact and not len(others):
+                break
         return outcome
 
     def _out_of_budget(self) -> bool:

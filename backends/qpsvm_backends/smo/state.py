@@ -110,6 +110,8 @@ class Inner(Protocol):
     """Or how many for each free variable, if that is more."""
     precision: Any
     """The precision in which scores need updating."""
+    exact: bool
+    """Whether it solves a working set to the rounding floor, whatever the target."""
     message: str
 
     def prepare(self, qp: QP) -> None:
