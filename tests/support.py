@@ -22,7 +22,7 @@ def real(name):
 
 
 def python(code, **options):
-    """What `code` prints in a new interpreter that can import this module. The timeout only turns a hang into a failure."""
+    """What `code` prints in a new interpreter that can import this module. The timeout is for a hang."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
     env = options.pop("env", os.environ)
     env = {**env, "PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(Path(__file__).parent)]))}

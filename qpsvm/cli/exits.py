@@ -38,7 +38,9 @@ def guard(command: Callable[P, T]) -> Callable[P, T]:
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             sys.exit(INTERRUPTED)
-        except (QPSVMError, OSError) as error:
+        except OSError as error:
+            _say("Error", f"{error.filename}: {error.strerror}." if error.filename else error)
+        except QPSVMError as error:
             _say("Error", error)
         except MemoryError:
             _say("Error", "Out of memory. Use fewer rows, or a machine with more.")

@@ -103,7 +103,7 @@ def test_one_class_takes_every_column_without_a_label():
         ("fit line.csv -o old.npz --class-weight maybe=2", "no, yes"),
         ("fit line.csv -o old.npz --formulation nu_svr", "regression needs numbers"),
         ("fit xor -o old.npz --kernel linear -C inf", "not separable"),
-        ("predict absent line.csv -o old.npz", "absent"),
+        ("predict absent line.csv -o old.npz", "Error: absent: No such file"),
         ("predict line.csv xor -o old.npz", "line.csv"),
         ("export iris -o old.npz", "3 classes"),
         ("compare xor --plot old.npz", ".png"),
