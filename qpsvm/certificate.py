@@ -19,6 +19,8 @@ from qpsvm.problem import QP
 
 WORST_FLOOR = 1e-3
 """The largest rounding floor that may stand in for the tolerance."""
+WORTH_FINISHING = 500
+"""Variables up to which a problem that is known to have no margin is still solved to the rounding floor."""
 SMALL_PASS = 1.5e5
 """Rows x support vectors up to which a new pass is quicker than the bookkeeping that avoids one."""
 RAY = 1e-13
@@ -166,6 +168,13 @@ def is_ray(qp: QP, alpha: Array, gradient: Array) -> bool:
     if qp.total.any() or np.isfinite(qp.upper[alpha > 0]).any() or dot(alpha, qp.p) >= 0:
         return False
     return dot(alpha, gradient - qp.p) <= RAY * dot(alpha, qp.reach) ** 2
+
+
+def has_no_margin(qp: QP, alpha: Array, certificate: Certificate) -> bool:
+    """Whether two groups of alphas cancel as far as float64 can tell, so that the optimum is w = 0."""
+    if qp.margin is not None or len(qp.total) != 2 or certificate.infeasibility > FEASIBLE:
+        return False
+    return 2 * abs(certificate.objective) <= RAY * dot(alpha, qp.reach) ** 2
 
 
 def _could_matter(qp: QP, alpha: Array, gradient: Array, known: Mask, radius: Array) -> Mask:

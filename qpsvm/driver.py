@@ -12,7 +12,7 @@ import numpy as np
 
 from qpsvm import memory, presolve
 from qpsvm.arrays import Array, as_vector, number, read_only, whole_number
-from qpsvm.certificate import NO_ANSWER, Certificate, Judge, is_ray
+from qpsvm.certificate import NO_ANSWER, WORTH_FINISHING, Certificate, Judge, has_no_margin, is_ray
 from qpsvm.convexity import convexity
 from qpsvm.errors import InputError
 from qpsvm.feasibility import is_feasible, project, vertex
@@ -193,6 +193,8 @@ class _Run:
                 break  # It made no false claim, and would most likely run into its own limit again.
             if result.status is Status.UNBOUNDED or self._ended_by_caller(result.answer.claim):
                 break
+            if self._pointless(result.alpha, result.certificate):
+                break
             if result.certificate.hopeless and result.certificate.objective <= 0 and self.refine:
                 break  # With a positive objective, it may instead have gone astray.
             if sum(each.certificate.floor > 1 for each in results) > 1:
@@ -204,6 +206,9 @@ class _Run:
         if ended := [result for result in results if result.status in final]:
             return min(ended, key=lambda result: result.raw.gap + result.raw.infeasibility)
         return min(results, key=lambda result: result.certificate.violation / max(result.certificate.floor, tol))
+
+    def _pointless(self, alpha: Array | None, certificate: Certificate) -> bool:
+        return self.qp.n > WORTH_FINISHING and alpha is not None and has_no_margin(self.qp, alpha, certificate)
 
     def _ended_by_caller(self, claim: Claim) -> bool:
         return (claim is Claim.TIME_LIMIT and self.request.time_limit is not None) or (
@@ -224,7 +229,7 @@ class _Run:
 
         tol, qp = self.request.tol, self.qp
         if self.refine:
-            if stopped:
+            if stopped or self._pointless(alpha, raw):
                 alpha = project(qp, alpha)
             elif self.dense or qp.n <= POLISH_UP_TO or not (raw.meets(tol) and is_feasible(qp, alpha)):
                 alpha = crossover(self.judge, alpha, tol, self.deadline)

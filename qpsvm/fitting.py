@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from qpsvm import threads
-from qpsvm.certificate import WORST_FLOOR
+from qpsvm.certificate import WORST_FLOOR, has_no_margin
 from qpsvm.driver import checked_request, solve
 from qpsvm.errors import InputError, NonConvexError, NotCertifiedError, NotSeparableError, UnfinishedWarning
-from qpsvm.model import Model
+from qpsvm.model import Model, no_margin
 from qpsvm.progress import reporter
 from qpsvm.protocol import Backend, BackendLike, Request
 from qpsvm.registry import get_backend
@@ -132,15 +132,16 @@ def _accept(task: Task, pair: int, solution: Solution, request: Request) -> None
     limit = {Status.ITERATION_LIMIT: request.max_iter, Status.TIME_LIMIT: request.time_limit}.get(status)
     if solution.certified or limit is not None:
         return
-    which = "The classes"
-    if task.classes is not None and len(task.pairs) > 1:
-        which += " {!r} and {!r}".format(*task.classes[list(task.pairs[pair])].tolist())
+    labels = [] if task.classes is None else task.classes[list(task.pairs[pair])].tolist()
+    which = "The classes" + (" {!r} and {!r}".format(*labels) if len(task.pairs) > 1 else "")
     if status is Status.UNBOUNDED:
         raise NotSeparableError(
             f"{which} are not separable with the {task.kernel.name} kernel, as far as float64 can tell, so a hard "
             "margin (C=inf) does not exist. Use a finite C, or another kernel.",
             solution,
         )
+    if has_no_margin(task.qp(pair), solution.alpha, certificate):
+        raise no_margin(solution, labels)
     if status is Status.NON_CONVEX:
         raise NonConvexError(
             f"The {task.kernel.name} kernel's matrix is indefinite on this data, so the QP is not convex, and {name} "
@@ -158,6 +159,6 @@ def _accept(task: Task, pair: int, solution: Solution, request: Request) -> None
     raise NotCertifiedError(
         f"{name} ended with status '{status}' and {found if certificate.multipliers else 'no usable answer'}, against "
         f"tol={request.tol:g} (it claimed '{solution.claim}'{': ' * bool(solution.message)}{solution.message}). "
-        "Scale the features, lower C, or try another backend.",
+        f"{'Scale the features, lower C, or try' if certificate.multipliers else 'Try'} another backend.",
         solution,
     )

@@ -266,9 +266,13 @@ def _rho(formulation: str, solution: Solution, pair: Sequence[Any] = ()) -> floa
         return rho
     if not solution.certified or (solution.raw is certificate and certificate.violation > 1e-3):
         return abs(rho) or 1.0
-    raise NotSeparableError(
-        f"nu-SVC has no margin between the classes {' and '.join(map(repr, pair))} (rho = {rho:.1e}): at this nu their "
-        "reduced hulls overlap, so the optimum is w = 0. Raise nu, choose a more flexible kernel, or use "
+    raise no_margin(solution, pair)
+
+
+def no_margin(solution: Solution, pair: Sequence[Any]) -> NotSeparableError:
+    return NotSeparableError(
+        f"nu-SVC has no margin between the classes {' and '.join(map(repr, pair))}: at this nu their reduced hulls "
+        "overlap, so the optimum is w = 0. Raise nu, choose a more flexible kernel, or use "
         'formulation="c_svc" (the estimator SVC).',
         solution,
     )

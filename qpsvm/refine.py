@@ -18,7 +18,7 @@ FEW_FREE = 200
 """Free variables up to which steps are cheap enough to go on to the rounding floor, far beyond the tolerance."""
 MOST_FREE = 8192
 """A larger free block takes seconds to factor, each time."""
-WORK = 2e10
+WORK = 1.5e10
 """Multiply-adds, some ten seconds' worth, after which the point was not nearly optimal and refinement gives up."""
 
 
@@ -56,6 +56,9 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
         cost = 3e6 + 4 * len(chosen) * free + free**3 / 300
         if not (steps := min(8 * len(chosen) + 32, int(work / cost))):
             break
+        if free - (qp.rank or free) > steps:
+            # A step removes one free variable, and a vertex is out of reach. A few steps find an optimal face, if any.
+            steps, work = min(steps, 8), 0.0
         K = qp.gram.block(rows, rows)
         work -= cost * minimise(K, x, g, low, high, qp.group[chosen], target * certificate.margin, steps, deadline)
         if (np.abs(x) == alpha[chosen]).all():

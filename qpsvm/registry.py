@@ -114,8 +114,12 @@ def _plugins() -> dict[str, str]:
     return {point.name: f"{point.module}:{point.attr or ''}" for point in points if point.name not in BUILT_IN}
 
 
+def _shown(name: str) -> str:
+    return name + ("<backend>" if name == "decomposed/" else "<solver>" * name.endswith("/"))
+
+
 def _names() -> list[str]:
-    return [name + "<solver>" * name.endswith("/") for name in (*BUILT_IN, *_plugins())]
+    return [_shown(name) for name in (*BUILT_IN, *_plugins())]
 
 
 def describe() -> list[Description]:
@@ -129,10 +133,10 @@ def describe() -> list[Description]:
             reason = ""
         except BackendUnavailableError as error:
             reason = str(error)
-        rows.append(Description(name + "<solver>" * name.endswith("/"), summary, not reason, reason))
+        rows.append(Description(_shown(name), summary, not reason, reason))
     return rows
 
 
 def available_backends() -> list[str]:
     """The names of the backends that work here, the reference first. Families such as `cvxpy/<solver>` are left out."""
-    return [row.name for row in describe() if row.available and not row.name.endswith("/<solver>")]
+    return [row.name for row in describe() if row.available and not row.name.endswith(">")]

@@ -125,10 +125,8 @@ class Engine:
     def sums(self, points: Points, rows: Index, columns: Index, weights: Any, dtype: Any) -> Array:
         """K(points[rows], sources[columns]) @ weights, transposed. `weights` is a vector or a CSR array."""
         many = weights.ndim == 2
-        if (
-            dtype is np.float32
-            and not 1e-9 < (size := np.abs(weights.data if many else weights).max(initial=0.0) or 1.0) < 1e9
-        ):
+        size = np.abs(weights.data if many else weights).max(initial=0.0) if dtype is np.float32 else 0.0
+        if size and not 1e-9 < size < 1e9:  # float32 would overflow, or flush them to zero.
             return size * self.sums(points, rows, columns, weights / size, dtype)
         sums = np.zeros((weights.shape[1] if many else 1, padded(len(rows), dtype)))
         step = self._step()

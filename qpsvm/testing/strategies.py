@@ -9,7 +9,7 @@ from qpsvm.testing.recipes import COMFORTABLE, WILD, Problem
 try:
     from hypothesis import strategies as st
 except ImportError as error:
-    raise ImportError('The strategies need hypothesis: pip install "qpsvm[testing]".') from error
+    raise ImportError("The strategies need hypothesis: pip install hypothesis.") from error
 
 # Hypothesis mixes the larger constants of all loaded source into its draws, so that any edit would change a seeded run.
 _SEEDS = st.builds(lambda high, low: 100 * high + low, st.integers(0, 99), st.integers(0, 99))

@@ -69,3 +69,10 @@ def test_how_wild_one_target_is_does_not_matter_among_mostly_zeros():
         y[3] = wild
         predictions.append(qpsvm.fit(X, y, formulation="epsilon_svr").predict(X))
     assert_allclose(*predictions, atol=1e-5)
+
+
+def test_a_nu_below_the_noise_level_is_refused_without_solving_to_the_floor():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 2))
+    with pytest.raises(qpsvm.NotSeparableError, match="no margin"):
+        qpsvm.fit(X, X[:, 0] + rng.normal(size=1500) / 2 > 0, formulation="nu_svc", nu=0.01, time_limit=120)

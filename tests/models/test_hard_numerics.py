@@ -1,6 +1,5 @@
 """Inputs on which other SVM and QP tools go wrong silently, each with its known answer, on every backend."""
 
-
 import numpy as np
 import pytest
 from cases import blob, column, every_backend, every_formulation, problem

@@ -8,7 +8,7 @@ from time import perf_counter
 
 import numpy as np
 
-from qpsvm.certificate import NO_ANSWER, WORST_FLOOR, Certificate, Judge, is_ray
+from qpsvm.certificate import NO_ANSWER, WORST_FLOOR, WORTH_FINISHING, Certificate, Judge, has_no_margin, is_ray
 from qpsvm.feasibility import FEASIBLE, project, vertex
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Claim, Progress, Request
@@ -50,18 +50,21 @@ class Decomposition:
                 return self._answer(Claim.ITERATION_LIMIT if self.iterations >= self.limit else Claim.TIME_LIMIT)
             state.reset(alpha, judge.gradient_at(alpha, np.float64))
             last, exact = exact, state.survey() / state.margin
-            if outcome is Outcome.REACHED and self.tol < exact < last / 2 and not state.unbounded:
+            if outcome is Outcome.REACHED and self.tol < exact < last / 2 and not (state.unbounded or state.flat):
                 continue
 
             if (verdict := judge.examine(alpha)).infeasibility > FEASIBLE:  # Rounding, from when alpha was far larger.
                 verdict = judge.examine(alpha := project(qp, alpha, (alpha > 0) & (alpha < qp.upper)), np.float64)
                 state.reset(alpha, judge.gradient)
-            if not request.refined and verdict.violation <= self.tol and verdict.gap > request.tol:
-                self.tol = verdict.violation * request.tol / verdict.gap
+            # A large C multiplies a small violation into a large gap.
+            if verdict.violation <= self.tol and verdict.gap > (gap := request.tol * (100 if request.refined else 1)):
+                self.tol = verdict.violation * gap / verdict.gap
             if verdict.meets(self.tol) or verdict.hopeless:
                 return self._answer(Claim.SOLVED if verdict.meets(request.tol) else Claim.INACCURATE)
             if state.unbounded and is_ray(qp, alpha, judge.gradient):
                 return self._answer(Claim.UNBOUNDED)
+            if qp.n > WORTH_FINISHING and has_no_margin(qp, alpha, verdict):
+                return self._answer(Claim.INACCURATE, "the optimum is w = 0, which has no margin to measure in")
             if outcome is Outcome.FAILED and self.fallback is None:
                 return self._answer(Claim.FAILED, self.inner.message)
             best, idle = (verdict, 0) if _progressed(best, verdict) else (best, idle + 1)
@@ -99,7 +102,7 @@ class Decomposition:
             self.iterations += steps
             if not state.propagate(members, before, others, inner.precision) and outcome is Outcome.REACHED:
                 outcome = Outcome.STALLED
-            if inner.exact and not len(others):
+            if inner.exact and (state.flat or not len(others)):
                 break
         return outcome
 

@@ -32,6 +32,8 @@ class State:
         self.level = np.zeros(len(qp.total))
         """Each group's multiplier, roughly."""
         self.margin, self.free = qp.gradient_unit, 0
+        self.flat = False
+        """Whether the margin is so small that the optimum may be w = 0."""
         self._ends = np.empty((len(qp.total), 4))
         self._members, self._chosen = np.empty(0, np.intp), np.zeros(qp.n, bool)
         self.reset(alpha, gradient)
@@ -56,6 +58,7 @@ class State:
         violation, self.free = self.loops.survey(*self._view())
         if self.qp.margin is None:
             self.margin = margin_at(self.qp, self.level, dot(np.abs(self.x), self.qp.reach))
+            self.flat = len(self.level) == 2 and self.margin < 1e-5 * self.qp.pull
         return violation
 
     def on_ray(self) -> bool:
