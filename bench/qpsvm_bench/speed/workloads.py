@@ -53,6 +53,7 @@ class Workload(Settings):
             X, y = data.X, data.y
         if self.sparse:
             X = scipy.sparse.csr_matrix(X, dtype=float)
+            X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # The peers take no other.
         else:
             X = np.ascontiguousarray(X.toarray() if scipy.sparse.issparse(X) else X, dtype=float)
         if self.scale == "standard":
