@@ -43,10 +43,10 @@ class Cluster:
         # Data goes as a task and is not scattered: the scheduler can then replace what a dead worker held.
         problems = {run.problem.name: run.problem for run in runs}
         sent = {name: self._client.submit(_same, problem, pure=False) for name, problem in problems.items()}
-        futures, session = {}, uuid4().hex
+        futures, run_id = {}, uuid4().hex
         for order, run in enumerate(runs):
             arguments = sent[run.problem.name], run.solver, run.tol, run.repeat, run.limits
-            futures[self._client.submit(_row, session, self._study.path, *arguments, pure=False, priority=-order)] = run
+            futures[self._client.submit(_row, run_id, self._study.path, *arguments, pure=False, priority=-order)] = run
         try:
             for future in as_completed(futures, loop=self._client.loop):
                 try:
@@ -57,7 +57,7 @@ class Cluster:
         finally:
             with suppress(OSError):
                 self._client.cancel(list(futures))
-                self._client.run(_close, session, on_error="ignore")
+                self._client.run(_close, run_id, on_error="ignore")
 
 
 @contextmanager
@@ -83,16 +83,16 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _row(session: str, path: list[str], *run: Any) -> Row:
-    runner = _runners.setdefault((session, threading.get_ident()), Runner(path))
+def _row(run_id: str, path: list[str], *run: Any) -> Row:
+    runner = _runners.setdefault((run_id, threading.get_ident()), Runner(path))
     try:
         return runner.row(Run(*run))
     finally:
-        if session in _ended:  # Dask cannot cancel a task that has started, and this one may have begun a new process.
+        if run_id in _ended:  # Dask cannot cancel a task that has started, and this one may have begun a new process.
             runner.close()
 
 
-def _close(session: str) -> None:
-    _ended.add(session)
-    for key in [key for key in list(_runners) if key[0] == session]:
+def _close(run_id: str) -> None:
+    _ended.add(run_id)
+    for key in [key for key in list(_runners) if key[0] == run_id]:
         _runners.pop(key).close()

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from qpsvm.arrays import whole_number
 from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Backend, BackendLike, Capabilities, Request
+from qpsvm.protocol import Answer, Backend, BackendLike, Capabilities, Claim, Request
 from qpsvm.registry import get_backend
 from qpsvm_backends.smo.delegate import Delegate
 from qpsvm_backends.smo.newton import Newton
@@ -80,4 +80,7 @@ class Decomposed:
             return delegate.whole(qp, request)
         from qpsvm_backends.smo.outer import Decomposition
 
-        return Decomposition(qp, request, delegate, None).solve()
+        answer = Decomposition(qp, request, delegate, None).solve()
+        if answer.claim is Claim.SOLVED and 0 < delegate.rounds == delegate.poor:
+            return Answer(None, Claim.FAILED, answer.iterations, f"{self.inner.name} answered every subproblem wrongly")
+        return answer
