@@ -84,3 +84,9 @@ def test_the_floor_covers_the_rounding_of_an_rbf_matrix_near_the_identity():
     alpha = qpsvm.solve(problem.qp()).alpha
     certificate, exact = qpsvm.certify(problem.qp(), alpha), Oracle(problem.X, problem.y, **problem.options).read(alpha)
     assert abs(certificate.violation - exact.violation) <= 2 * certificate.floor
+
+
+def test_auto_shows_the_floor_of_a_precomputed_problem_beyond_float64():
+    problem = Problem.drawn(17166)
+    with pytest.raises(qpsvm.NotCertifiedError, match="float64 cannot certify"):
+        qpsvm.fit(problem.X, problem.y, **problem.options)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from qpsvm import memory
+from qpsvm.convexity import convexity
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Backend, Capabilities, Request
 from qpsvm.registry import get_backend
+from qpsvm.solution import Convexity
 
 FEW_FEATURES = 2e7
 """Rows x features^2 up to which the factored form takes under 0.1 s. Beyond, smo goes there only once it stalls."""
@@ -36,7 +38,8 @@ class Auto:
         if factored:
             yield get_backend("ipm")
         yield get_backend("smo")
-        if not factored and qp.gram.definite and qp.n <= DENSE_UP_TO and memory.fits(32 * qp.n * (rank or qp.n)):
+        convex = convexity(qp.gram) in (Convexity.BY_CONSTRUCTION, Convexity.VERIFIED)
+        if not factored and convex and qp.n <= DENSE_UP_TO and memory.fits(32 * qp.n * (rank or qp.n)):
             yield get_backend("ipm")
 
     def solve(self, qp: QP, request: Request) -> Answer:
