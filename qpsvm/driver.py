@@ -125,7 +125,7 @@ class _Run:
         self.qp = self.reduction.qp
         self.start = None if start is None else self.reduction.shrink(start)
         if self.start is not None:
-            self.start = project(self.qp, self.start, (self.start > 0) & (self.start < self.qp.upper))
+            self.start = project(self.qp, self.start, self.qp.free(self.start))
         self.judge = Judge(self.qp)
         self.dense = is_dense(backend, self.qp)
         self._book("setup")
@@ -239,8 +239,7 @@ class _Run:
             self._book("certify")
 
         if certificate.meets(tol) if self.refine else certificate.close(tol):
-            convex = self.convexity in (Convexity.BY_CONSTRUCTION, Convexity.VERIFIED)
-            status = Status.OPTIMAL if convex else Status.STATIONARY
+            status = Status.OPTIMAL if self.convexity.convex else Status.STATIONARY
         elif np.isinf(qp.upper).all() and is_ray(qp, project(qp, alpha), self.judge.gradient):
             status = Status.UNBOUNDED
         else:

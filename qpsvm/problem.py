@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm import memory
-from qpsvm.arrays import Array, Index, Matrix, is_sparse, sum_by, typical
+from qpsvm.arrays import Array, Index, Mask, Matrix, is_sparse, sum_by, typical
 from qpsvm.gram import Gram
 
 SMALLEST = 1e-3
@@ -132,6 +132,10 @@ class QP:
     def rank(self) -> int | None:
         """The number of columns of `factor()`, where that is the cheaper form to solve. Otherwise None."""
         return self.gram.rank if self.gram.rank is not None and 2 * self.gram.rank <= self.n else None
+
+    def free(self, alpha: Array) -> Mask:
+        """Which variables are strictly between their bounds."""
+        return (alpha > 0) & (alpha < self.upper)
 
     def equalities(self) -> Array:
         """The matrix A of A alpha = total."""

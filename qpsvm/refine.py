@@ -41,7 +41,7 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
         stuck += 1
         if certificate.violation <= lowest:
             best, lowest, stuck = alpha, certificate.violation, 0
-        free = int(np.count_nonzero((alpha > 0) & (alpha < qp.upper)))
+        free = int(np.count_nonzero(qp.free(alpha)))
         target = max(min(tol, 1e-6) * (1e-6 if free <= FEW_FREE else 1e-2), certificate.floor / 2)
         if lowest <= target or stuck > 3 or work <= 0 or not certificate.multipliers:
             break
@@ -65,7 +65,7 @@ def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> 
             break
         alpha = alpha.copy()
         alpha[chosen] = np.abs(x)
-        alpha = project(qp, alpha, (alpha > 0) & (alpha < qp.upper))
+        alpha = project(qp, alpha, qp.free(alpha))
     return alpha if judge.examine(alpha).violation < lowest else best
 
 

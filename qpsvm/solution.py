@@ -32,6 +32,10 @@ class Convexity(StrEnum):
     INDEFINITE = "indefinite"
     UNVERIFIED = "too large to verify"
 
+    @property
+    def convex(self) -> bool:
+        return self in (Convexity.BY_CONSTRUCTION, Convexity.VERIFIED)
+
 
 class Timings(dict[str, float]):
     """Seconds for kernel, setup, solve, refine and certify, by key or as attributes."""

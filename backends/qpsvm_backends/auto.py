@@ -9,7 +9,6 @@ from qpsvm.convexity import convexity
 from qpsvm.problem import QP
 from qpsvm.protocol import Answer, Backend, Capabilities, Request
 from qpsvm.registry import get_backend
-from qpsvm.solution import Convexity
 
 FEW_FEATURES = 2e7
 """Rows x features^2 up to which the factored form takes under 0.1 s. Beyond, smo goes there only once it stalls."""
@@ -38,7 +37,7 @@ class Auto:
         if factored:
             yield get_backend("ipm")
         yield get_backend("smo")
-        convex = convexity(qp.gram) in (Convexity.BY_CONSTRUCTION, Convexity.VERIFIED)
+        convex = convexity(qp.gram).convex
         if not factored and convex and qp.n <= DENSE_UP_TO and memory.fits(32 * qp.n * (rank or qp.n)):
             yield get_backend("ipm")
 

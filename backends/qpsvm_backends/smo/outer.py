@@ -54,7 +54,7 @@ class Decomposition:
                 continue
 
             if (verdict := judge.examine(alpha)).infeasibility > FEASIBLE:  # Rounding, from when alpha was far larger.
-                verdict = judge.examine(alpha := project(qp, alpha, (alpha > 0) & (alpha < qp.upper)), np.float64)
+                verdict = judge.examine(alpha := project(qp, alpha, qp.free(alpha)), np.float64)
                 state.reset(alpha, judge.gradient)
             # A large C multiplies a small violation into a large gap.
             if verdict.violation <= self.tol and verdict.gap > (gap := request.tol * (100 if request.refined else 1)):
