@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpsvm.arrays import Array, dot
-from qpsvm.feasibility import SMALLEST, project
-from qpsvm.problem import QP
-from qpsvm.solution import Solution
+from qpsvm._util.arrays import Array, dot
+from qpsvm.qp.feasibility import SMALLEST, project
+from qpsvm.qp.problem import QP
+from qpsvm.solving.solution import Solution
 
 MOST_UNDECIDED = 2500
 """Variables up to which uniqueness is tested. Their eigenvalues take about a second."""

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from qpsvm import memory
-from qpsvm.atomic import replacing
+from qpsvm._util.atomic import replacing
 from qpsvm.errors import InputError, TooLargeError
-from qpsvm.problem import QP
+from qpsvm.qp.problem import QP
 
 MAT_LIMIT = 2**31
 """The bytes of one variable that MATLAB reads from a version 5 file."""

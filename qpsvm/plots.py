@@ -18,15 +18,15 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from qpsvm.arrays import as_matrix, to_dense
-from qpsvm.atomic import replacing
-from qpsvm.display import plain
+from qpsvm._util.arrays import as_matrix, to_dense
+from qpsvm._util.atomic import replacing
+from qpsvm._util.display import plain
 from qpsvm.errors import InputError
-from qpsvm.labels import row_weights
-from qpsvm.model import Model
+from qpsvm.models.labels import row_weights
+from qpsvm.models.model import Model
 
 if TYPE_CHECKING:
-    from qpsvm.comparison import Comparison
+    from qpsvm.comparing.comparison import Comparison
 
 GRID = 250  # Points along each side: curves look smooth at the size of a panel.
 PANEL = (3.3, 3.0)  # Inches for each backend.

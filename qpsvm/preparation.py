@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm import memory
-from qpsvm.display import listed
+from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 
 SCALES = ("standard", "minmax", "maxabs")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from qpsvm import memory
-from qpsvm.convexity import convexity
-from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Backend, Capabilities, Request
-from qpsvm.registry import get_backend
+from qpsvm.qp.convexity import convexity
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Answer, Backend, Capabilities, Request
+from qpsvm.solving.registry import get_backend
 
 FEW_FEATURES = 2e7
 """Rows x features^2 up to which the factored form takes under 0.1 s. Beyond, smo goes there only once it stalls."""

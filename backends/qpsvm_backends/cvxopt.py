@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from cvxopt import matrix, solvers, spmatrix
 
-from qpsvm.arrays import Array, whole_number
-from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.hessians import hessian_of
-from qpsvm_backends.translation import check_options, native_tol
+from qpsvm._util.arrays import Array, whole_number
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support.hessians import hessian_of
+from qpsvm_backends._support.translation import check_options, native_tol
 
 ITERATIONS = 100
 """cvxopt's own default."""

@@ -10,10 +10,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends import guard, subsolvers
-from qpsvm_backends.translation import limit_reached
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support import guard, subsolvers
+from qpsvm_backends._support.translation import limit_reached
 
 CLAIMS = {
     cp.OPTIMAL: Claim.SOLVED,

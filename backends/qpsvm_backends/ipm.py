@@ -12,13 +12,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from qpsvm import threads
-from qpsvm.arrays import EPS, Array, dot, mix
-from qpsvm.certificate import is_ray
-from qpsvm.feasibility import project
-from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Capabilities, Claim, Progress, Request
-from qpsvm_backends.hessians import Dense, Factored, hessian_of
+from qpsvm._util import threads
+from qpsvm._util.arrays import EPS, Array, dot, mix
+from qpsvm.qp.certificate import is_ray
+from qpsvm.qp.feasibility import project
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Answer, Capabilities, Claim, Progress, Request
+from qpsvm_backends._support.hessians import Dense, Factored, hessian_of
 
 ITERATIONS = 200
 LARGEST_START = 1e14

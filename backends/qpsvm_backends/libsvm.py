@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn import svm
 
-from qpsvm.arrays import EPS, Array, Index, is_sparse, number, to_dense
+from qpsvm._util.arrays import EPS, Array, Index, is_sparse, number, to_dense
 from qpsvm.errors import InputError
-from qpsvm.gram import KernelGram
-from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.translation import MOST_ITERATIONS, check_options
+from qpsvm.kernel.gram import KernelGram
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options
 
 STEPS_EACH, STEPS = 10_000, 10_000_000
 """The default step limit: so many per variable, up to LIBSVM's own limit. scikit-learn sets none."""

@@ -9,12 +9,12 @@ import numpy as np
 from osqp import OSQP, OSQPException, SolverStatus
 from scipy import sparse
 
-from qpsvm.arrays import Array
-from qpsvm.certificate import Judge
-from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends import guard
-from qpsvm_backends.translation import MOST_ITERATIONS, check_options, limit_reached, time_left, upper_triangle
+from qpsvm._util.arrays import Array
+from qpsvm.qp.certificate import Judge
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support import guard
+from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options, limit_reached, time_left, upper_triangle
 
 CLAIMS = {
     SolverStatus.OSQP_SOLVED: Claim.SOLVED,

@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 import piqp
 
-from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.translation import MOST_ITERATIONS, check_options, lifted, native_tol
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options, lifted, native_tol
 
 CLAIMS = {
     piqp.PIQP_SOLVED: Claim.SOLVED,

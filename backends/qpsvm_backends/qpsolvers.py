@@ -10,10 +10,10 @@ import numpy as np
 import qpsolvers
 from scipy import sparse
 
-from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends import guard, subsolvers
-from qpsvm_backends.translation import limit_reached
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support import guard, subsolvers
+from qpsvm_backends._support.translation import limit_reached
 
 
 @dataclass(frozen=True)

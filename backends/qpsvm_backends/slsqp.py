@@ -7,11 +7,11 @@ from typing import ClassVar
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from qpsvm.arrays import EPS, Array
-from qpsvm.feasibility import project
-from qpsvm.problem import QP
-from qpsvm.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends.translation import MOST_ITERATIONS, check_options
+from qpsvm._util.arrays import EPS, Array
+from qpsvm.qp.feasibility import project
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options
 
 # Status 8, a failed line search, usually means that rounding hides any further gain.
 CLAIMS = {0: Claim.SOLVED, 8: Claim.INACCURATE, 9: Claim.ITERATION_LIMIT}

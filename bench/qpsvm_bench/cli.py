@@ -8,7 +8,7 @@ import click
 
 import qpsvm
 import qpsvm_bench
-from qpsvm.atomic import replacing
+from qpsvm._util.atomic import replacing
 from qpsvm.cli import guard
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -34,7 +34,7 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
 
 
 def _say(text: str) -> None:
-    from qpsvm.display import plain
+    from qpsvm._util.display import plain
 
     click.echo("\n".join(map(plain, text.splitlines())), err=True)
 
@@ -56,8 +56,8 @@ def run(study: str, out: Path, scheduler: str | None, quiet: bool) -> None:
 
     STUDY is a TOML file, or one of the shipped studies: quick, hard.
     """
-    from qpsvm.display import counted, text_table
-    from qpsvm_bench import execution
+    from qpsvm._util.display import counted, text_table
+    from qpsvm_bench.study import execution
 
     rows = execution.run(study, out, scheduler=scheduler, progress=not quiet)
     click.echo(text_table(f"{counted(len(rows), 'run')} in {out / 'results.jsonl'}", None, execution.tally(rows)))
@@ -115,7 +115,7 @@ def speed(
     "vs PEER" is the peer's time over qpsvm's; "best peer" is the faster of the two in float64.
     Exits with 1 if a qpsvm fit fails, or fails the KKT check.
     """
-    from qpsvm_bench import machine
+    from qpsvm_bench._support import machine
     from qpsvm_bench.speed import race, suite, workloads
 
     chosen = workloads.select(workloads.read(file or workloads.GENERATED), kinds, only)

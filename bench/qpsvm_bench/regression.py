@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from qpsvm.display import plain
-from qpsvm_bench import answers, results
+from qpsvm._util.display import plain
+from qpsvm_bench.study import answers, results
 
 NOISE_SECONDS = 0.01
 """A slowdown by less than this is within what a busy machine does to a solve of milliseconds."""

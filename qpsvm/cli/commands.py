@@ -94,9 +94,9 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
 
     Columns are matched by name, and are encoded and scaled as in training.
     """
-    from qpsvm.atomic import replacing
+    from qpsvm._util.atomic import replacing
+    from qpsvm._util.display import counted, csv_text, plain, text_table
     from qpsvm.cli.inputs import check_output, take_format
-    from qpsvm.display import counted, csv_text, plain, text_table
 
     model, output = qpsvm.load(model_file), None if output == "-" else output
     if output:
@@ -199,8 +199,8 @@ def export(source: str, output: str, as_json: bool, **options: Any) -> None:
 @guard
 def backends(as_json: bool) -> None:
     """List the solvers, and whether each works here."""
-    from qpsvm.display import text_table
-    from qpsvm.registry import describe
+    from qpsvm._util.display import text_table
+    from qpsvm.solving.registry import describe
 
     rows = describe()
     if as_json:
@@ -211,7 +211,7 @@ def backends(as_json: bool) -> None:
 
 
 def _show(data: Dataset, given: dict[str, Any]) -> None:
-    from qpsvm.display import text_table
+    from qpsvm._util.display import text_table
 
     click.echo(text_table(*data.summary(classes=not given.get("formulation", "").endswith("svr"))) + "\n")
 

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from qpsvm import files
-from qpsvm.display import listed
+from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files.source import is_built_in
-from qpsvm.task import Task
+from qpsvm.models.task import Task
 
 USED_BY = {
     "C": ("formulation", ("c_svc", "epsilon_svr", "nu_svr")),

@@ -13,12 +13,12 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags, _safe_indexing, column_or_1d
 from sklearn.utils.validation import validate_data
 
-from qpsvm.arrays import Matrix, as_floats, as_matrix, to_dense
-from qpsvm.certificate import Certificate
+from qpsvm._util.arrays import Matrix, as_floats, as_matrix, to_dense
 from qpsvm.errors import InputError, UnfinishedWarning
 from qpsvm.estimators.layout import Layout
-from qpsvm.fitting import fit
-from qpsvm.model import Model
+from qpsvm.models.fitting import fit
+from qpsvm.models.model import Model
+from qpsvm.qp.certificate import Certificate
 
 KernelLike: TypeAlias = str | Callable[[Any, Any], Any]
 _PLAIN = (np.ndarray, csr_array, csr_matrix)

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from qpsvm.arrays import Array, Matrix
+from qpsvm._util.arrays import Array, Matrix
 from qpsvm.errors import InputError
 from qpsvm.estimators.base import BaseSVM, KernelLike
 from qpsvm.estimators.uneven import fit_uneven
-from qpsvm.labels import as_labels, class_weights, encode, row_weights
-from qpsvm.model import Model
-from qpsvm.protocol import BackendLike
+from qpsvm.models.labels import as_labels, class_weights, encode, row_weights
+from qpsvm.models.model import Model
+from qpsvm.solving.protocol import BackendLike
 
 
 class BaseSVC(ClassifierMixin, BaseSVM):

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
-from qpsvm.arrays import Array, Index, Matrix, is_sparse, read_only
-from qpsvm.model import Model
+from qpsvm._util.arrays import Array, Index, Matrix, is_sparse, read_only
+from qpsvm.models.model import Model
 
 
 class Layout:

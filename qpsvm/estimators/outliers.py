@@ -7,9 +7,9 @@ from typing import Any, Self
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
-from qpsvm.arrays import Array
+from qpsvm._util.arrays import Array
 from qpsvm.estimators.base import BaseSVM, KernelLike
-from qpsvm.protocol import BackendLike
+from qpsvm.solving.protocol import BackendLike
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):

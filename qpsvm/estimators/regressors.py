@@ -6,9 +6,9 @@ from typing import Any
 
 from sklearn.base import RegressorMixin
 
-from qpsvm.arrays import Array
+from qpsvm._util.arrays import Array
 from qpsvm.estimators.base import BaseSVM, KernelLike
-from qpsvm.protocol import BackendLike
+from qpsvm.solving.protocol import BackendLike
 
 
 class BaseSVR(RegressorMixin, BaseSVM):

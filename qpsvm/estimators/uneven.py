@@ -16,17 +16,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.arrays import Array, Matrix, number
-from qpsvm.driver import checked_request
-from qpsvm.fitting import train
-from qpsvm.formulations import check_nu
-from qpsvm.labels import row_weights
-from qpsvm.model import Model
-from qpsvm.problem import QP
-from qpsvm.protocol import BackendLike
-from qpsvm.registry import get_backend
-from qpsvm.solution import Solution
-from qpsvm.task import Task
+from qpsvm._util.arrays import Array, Matrix, number
+from qpsvm.models.fitting import train
+from qpsvm.models.formulations import check_nu
+from qpsvm.models.labels import row_weights
+from qpsvm.models.model import Model
+from qpsvm.models.task import Task
+from qpsvm.qp.problem import QP
+from qpsvm.solving.driver import checked_request
+from qpsvm.solving.protocol import BackendLike
+from qpsvm.solving.registry import get_backend
+from qpsvm.solving.solution import Solution
 
 
 class _UnevenTask(Task):

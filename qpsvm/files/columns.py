@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm.display import counted, listed
+from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
 from qpsvm.files.cells import MISSING, Numbers, is_word, tidy
 from qpsvm.files.layout import MANY_ROWS

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm.display import counted, html_table, listed, text_table
+from qpsvm._util.display import counted, html_table, listed, text_table
 from qpsvm.errors import InputError
 from qpsvm.files import columns
 from qpsvm.files.cells import Numbers
 from qpsvm.files.gaps import absent, complete_rows, matrix_gaps
 from qpsvm.files.records import Format, Matrix, Table
 from qpsvm.files.source import Source, is_built_in, naming, parse
-from qpsvm.fitting import fit
-from qpsvm.model import Model
+from qpsvm.models.fitting import fit
+from qpsvm.models.model import Model
 from qpsvm.preparation import Column, Preparation
-from qpsvm.protocol import BackendLike
+from qpsvm.solving.protocol import BackendLike
 
 MANY_CLASSES = 20  # Few classification problems have more distinct labels, and few regression targets have fewer.
 MOST_CLASSES = 10_000  # These would be 50 million QPs, so more labels are targets, whose spellings are of no use.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from qpsvm.display import counted, listed
+from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
 from qpsvm.files.records import Matrix
 

@@ -5,7 +5,7 @@ import io
 import re
 from itertools import islice
 
-from qpsvm.display import listed
+from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files.cells import AMBIGUOUS
 from qpsvm.files.records import Grid, Row

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from qpsvm.display import counted, listed
+from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
 from qpsvm.files.cells import MISSING, is_word, readings, tidy
 from qpsvm.files.records import Grid, Row, Table

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from qpsvm.display import counted, listed
+from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
 from qpsvm.files import columns
 from qpsvm.files.cells import Numbers, readings
 from qpsvm.files.gaps import absent, complete_rows, matrix_gaps
 from qpsvm.files.records import Format, Matrix, Table
 from qpsvm.files.source import Source, naming, parse
-from qpsvm.model import Model
+from qpsvm.models.model import Model
 from qpsvm.preparation import Column, Preparation, find_name, match_texts
 
 NO_PREDICTION = "NA"  # Not a blank line, which most readers skip, so that rows would no longer line up.

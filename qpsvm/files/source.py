@@ -17,7 +17,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from qpsvm.display import listed
+from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files import libsvm
 from qpsvm.files.bulk import long_table

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm.comparison import REFERENCE, Comparison, compare
-from qpsvm.display import html_table, text_table
-from qpsvm.driver import POOR, check_capable, solve
+from qpsvm._util.display import html_table, text_table
+from qpsvm.comparing.comparison import REFERENCE, Comparison, compare
 from qpsvm.errors import InputError
-from qpsvm.problem import QP
-from qpsvm.protocol import Backend, BackendLike, Claim
-from qpsvm.registry import get_backend
-from qpsvm.solution import Solution, Status
+from qpsvm.qp.problem import QP
+from qpsvm.solving.driver import POOR, check_capable, solve
+from qpsvm.solving.protocol import Backend, BackendLike, Claim
+from qpsvm.solving.registry import get_backend
+from qpsvm.solving.solution import Solution, Status
 from qpsvm.testing.recipes import Problem
 
 _BASE = Problem(kernel="rbf", rows=24, features=3)

@@ -17,14 +17,14 @@ import click
 import numpy as np
 
 from qpsvm.agreement import Reference
-from qpsvm.certificate import WORST_FLOOR
-from qpsvm.driver import solve
 from qpsvm.errors import NotSeparableError, QPSVMError
-from qpsvm.model import Model
-from qpsvm.protocol import Backend
-from qpsvm.registry import available_backends, get_backend
-from qpsvm.solution import Solution, Status
-from qpsvm.task import Task
+from qpsvm.models.model import Model
+from qpsvm.models.task import Task
+from qpsvm.qp.certificate import WORST_FLOOR
+from qpsvm.solving.driver import solve
+from qpsvm.solving.protocol import Backend
+from qpsvm.solving.registry import available_backends, get_backend
+from qpsvm.solving.solution import Solution, Status
 from qpsvm.testing.oracle import EXTENDED, Oracle
 from qpsvm.testing.recipes import Problem
 

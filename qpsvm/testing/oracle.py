@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from qpsvm.model import Model
-    from qpsvm.solution import Solution
+    from qpsvm.models.model import Model
+    from qpsvm.solving.solution import Solution
 
 Long = np.longdouble
 EPS = float(np.finfo(float).eps)

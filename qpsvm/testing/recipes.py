@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm.arrays import Array
-from qpsvm.formulations import FORMULATIONS
-from qpsvm.problem import QP
-from qpsvm.task import dual
+from qpsvm._util.arrays import Array
+from qpsvm.models.formulations import FORMULATIONS
+from qpsvm.models.task import dual
+from qpsvm.qp.problem import QP
 
 
 def _decades(low: int, high: int) -> tuple[float, ...]:

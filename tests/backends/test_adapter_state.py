@@ -14,7 +14,7 @@ import pytest
 from solver_cases import ADAPTERS, FORMULATIONS, qp_of
 
 import qpsvm
-from qpsvm_backends import guard
+from qpsvm_backends._support import guard
 from support import python
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -62,7 +62,7 @@ def test_a_child_that_is_forked_during_a_solve_can_solve():
     """At 600 rows Clarabel would start a thread pool, which the child would wait for."""
     assert python(cwd=HERE, code="""
         import os, signal, threading, qpsvm
-        from qpsvm_backends import guard
+        from qpsvm_backends._support import guard
         from solver_cases import DIRECT, qp_of
 
         def solves():

@@ -11,9 +11,9 @@ from solver_cases import ADAPTERS, DIRECT, FORMULATIONS, data, qp_of
 
 import qpsvm
 from qpsvm import Claim, Request
-from qpsvm.gram import MatrixGram
+from qpsvm.kernel.gram import MatrixGram
 from qpsvm.testing import Problem
-from qpsvm_backends.translation import upper_triangle
+from qpsvm_backends._support.translation import upper_triangle
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 INTERIOR = ["cvxopt", "piqp", "cvxpy"]

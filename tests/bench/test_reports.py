@@ -9,13 +9,13 @@ from click.testing import CliRunner
 
 import qpsvm
 import qpsvm_bench
-from qpsvm_bench import answers
+from qpsvm_bench._support.synthetic import Synthetic
 from qpsvm_bench.cli import main
 from qpsvm_bench.reporting import figures
 from qpsvm_bench.reporting.measures import Measures
-from qpsvm_bench.runner import blank_row
-from qpsvm_bench.solving import Solver, solve
-from qpsvm_bench.synthetic import Synthetic
+from qpsvm_bench.study import answers
+from qpsvm_bench.study.runner import blank_row
+from qpsvm_bench.study.solving import Solver, solve
 
 STORED = Path(__file__).with_name("results-format-1.jsonl")
 """Written by `qpsvm-bench run stored.toml`, and never to be written again: later versions must still read it."""

@@ -9,10 +9,10 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.svm import SVC, SVR
 
 import qpsvm
+from qpsvm_bench._support.synthetic import Synthetic
 from qpsvm_bench.cli import main
 from qpsvm_bench.speed import contestants, kkt, race, suite, workloads
 from qpsvm_bench.speed.summary import BEST, Summary, lead
-from qpsvm_bench.synthetic import Synthetic
 
 RBF = {"kernel": "rbf", "C": 2.0, "gamma": 0.1}
 

@@ -20,10 +20,11 @@ from sklearn.svm import SVC
 import qpsvm
 import qpsvm_bench
 from qpsvm import estimators
-from qpsvm_bench import Study, results
+from qpsvm_bench import Study
+from qpsvm_bench._support.synthetic import Synthetic
+from qpsvm_bench._support.timing import watched
 from qpsvm_bench.cli import main
-from qpsvm_bench.synthetic import Synthetic
-from qpsvm_bench.timing import watched
+from qpsvm_bench.study import results
 
 HERE = Path(__file__).parent
 XOR = {"X": [[-2, 2], [2, -2], [-2, -2], [2, 2]], "y": [1, 1, -1, -1], "kernel": "poly", "degree": 2}

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 import qpsvm
 from qpsvm import plots
-from qpsvm.display import html_table, text_table
-from qpsvm.progress import reporter
-from qpsvm.protocol import Progress
+from qpsvm._util.display import html_table, text_table
+from qpsvm.solving.progress import reporter
+from qpsvm.solving.protocol import Progress
 
 # The widest margin is between x1 = 1 and x1 = 3, and alpha is 1/2 for the two rows on it.
 X, Y = np.array([[0, 1], [1, 0], [3, 0], [4, 1]]), np.array(["$a^", "$a^", "_b$ $^", "_b$ $^"])

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from cases import blob, column, every_backend, every_formulation, problem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
 
 import qpsvm
+from cases import blob, column, every_backend, every_formulation, problem
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

@@ -5,12 +5,12 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from cases import blob, every_backend, every_formulation, problem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import accuracy_score, r2_score
 
 import qpsvm
+from cases import blob, every_backend, every_formulation, problem
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

@@ -5,11 +5,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from cases import blob, every_backend, problem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 import qpsvm
+from cases import blob, every_backend, problem
 from qpsvm import memory
 from support import python
 

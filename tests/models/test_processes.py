@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import every_backend, every_formulation, problem
 from joblib import Parallel, delayed
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import qpsvm
 import qpsvm_backends
-from qpsvm import threads
+from cases import every_backend, every_formulation, problem
+from qpsvm._util import threads
 from support import python
 
 HERE = Path(__file__).parent

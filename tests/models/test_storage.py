@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cases import blob, every_formulation, problem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.datasets import load_iris
 from sklearn.svm import SVC
 
 import qpsvm
+from cases import blob, every_formulation, problem
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

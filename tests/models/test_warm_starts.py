@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from cases import blob, every_backend, every_formulation, problem
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 
 import qpsvm
+from cases import blob, every_backend, every_formulation, problem
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 

@@ -2,6 +2,10 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import qpsvm
 from claims import (
     agrees_with_the_reference,
     between_rows,
@@ -11,10 +15,6 @@ from claims import (
     raw_answer_is_close,
     times,
 )
-from hypothesis import given
-from hypothesis import strategies as st
-
-import qpsvm
 from qpsvm.testing import Oracle
 from qpsvm.testing.deep import backend_named
 from qpsvm.testing.strategies import problems

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from claims import EPS, times
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import qpsvm
-from qpsvm.feasibility import project
+from claims import EPS, times
+from qpsvm.qp.feasibility import project
 from qpsvm.testing import Oracle, Problem
 from qpsvm.testing.oracle import EXTENDED
 from qpsvm.testing.strategies import problems, wild_problems
@@ -98,7 +98,7 @@ def test_the_oracle_reads_a_problem_that_is_solved_by_hand():
     assert (lopsided.box, lopsided.equality) == (1, 10.5)
 
 
-@pytest.mark.parametrize("formulation", qpsvm.formulations.FORMULATIONS)
+@pytest.mark.parametrize("formulation", qpsvm.models.formulations.FORMULATIONS)
 @pytest.mark.parametrize("change", [{"gamma": 1.01}, {"C": 1.01, "nu": 0.505}], ids=["kernel", "bounds"])
 def test_the_oracle_objects_to_the_optimum_of_a_slightly_different_problem(formulation, change):
     problem = Problem(formulation, "rbf")

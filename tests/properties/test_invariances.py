@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from claims import between_rows, decisions, on_every_backend
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import qpsvm
+from claims import between_rows, decisions, on_every_backend
 from qpsvm.agreement import Reference
 from qpsvm.testing.deep import backend_named
 from qpsvm.testing.strategies import problems

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-import faulty
 import pytest
-from claims import agrees_with_the_reference, raw_answer_is_close
 from click.testing import CliRunner
 from hypothesis import Phase, given, settings
 
+import faulty
 import qpsvm
+from claims import agrees_with_the_reference, raw_answer_is_close
 from qpsvm.testing import Problem, assert_backends_agree, check_backend, deep
 from qpsvm.testing.strategies import problems
 

@@ -1,10 +1,10 @@
 """On wild problems a backend may fail, but it may not be wrong. The deep run does the same at length."""
 
 import pytest
-from claims import on_every_backend, on_every_formulation, times
 from hypothesis import given
 from hypothesis import strategies as st
 
+from claims import on_every_backend, on_every_formulation, times
 from qpsvm.testing.deep import FAULTS, examine, trial
 from qpsvm.testing.oracle import EXTENDED
 from qpsvm.testing.strategies import wild_problems

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from qpsvm_bench import style
+from qpsvm_bench.reporting import style
 from qpsvm_bench.reporting.measures import Measures, tolerance
 
 ERRORS = 1e-16, 1e2

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from qpsvm import InputError
-from qpsvm_bench import answers
-from qpsvm_bench.results import Row
-from qpsvm_bench.tables import Column, Table, digits
+from qpsvm_bench.reporting.tables import Column, Table, digits
+from qpsvm_bench.study import answers
+from qpsvm_bench.study.results import Row
 
 SHIFT = 0.01
 """Seconds. The customary 10 s would make all solves of milliseconds look alike; 10 ms hides only timer noise."""

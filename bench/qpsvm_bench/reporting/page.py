@@ -8,10 +8,11 @@ from pathlib import Path
 
 import jinja2
 
-from qpsvm.atomic import replacing
-from qpsvm_bench import machine, results, style
-from qpsvm_bench.reporting import figures
+from qpsvm._util.atomic import replacing
+from qpsvm_bench._support import machine
+from qpsvm_bench.reporting import figures, style
 from qpsvm_bench.reporting.measures import Measures, tolerance
+from qpsvm_bench.study import results
 
 FIGURES = (figures.profile, figures.accuracy, figures.size, figures.agreement)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import qpsvm
+from qpsvm_bench._support.timing import median_seconds, repeated, watched
 from qpsvm_bench.speed import kkt
-from qpsvm_bench.timing import median_seconds, repeated, watched
 
 OURS = "qpsvm"
 MODULES = {OURS: "qpsvm", "scikit-learn": "sklearn", "intelex": "sklearnex", "intelex-float32": "sklearnex"}

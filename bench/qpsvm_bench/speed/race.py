@@ -4,9 +4,9 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
+from qpsvm_bench._support.worker import TimedOut, Worker
 from qpsvm_bench.speed.contestants import BATCH_ROWS, OURS, enter, step
 from qpsvm_bench.speed.workloads import Workload
-from qpsvm_bench.worker import TimedOut, Worker
 
 KKT_TOLERANCE = 1e-6
 """qpsvm's default `tol`, which its models are timed at."""

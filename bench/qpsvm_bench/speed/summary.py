@@ -6,10 +6,10 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from qpsvm.atomic import replacing
-from qpsvm_bench import machine
+from qpsvm._util.atomic import replacing
+from qpsvm_bench._support import machine
+from qpsvm_bench.reporting.tables import Column, Table, digits
 from qpsvm_bench.speed.contestants import BATCH_ROWS, OURS
-from qpsvm_bench.tables import Column, Table, digits
 
 BEST = "best peer"
 FLOAT64_PEERS = ("scikit-learn", "intelex")
@@ -125,7 +125,7 @@ class Summary:
         """Each peer's fit time over ours, by workload."""
         from matplotlib.figure import Figure
 
-        from qpsvm_bench import style
+        from qpsvm_bench.reporting import style
 
         heats = [heat for group in self.kinds.values() for heat in group]
         with style.styled():

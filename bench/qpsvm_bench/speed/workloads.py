@@ -8,8 +8,8 @@ import scipy.sparse
 from pydantic import PositiveFloat
 
 import qpsvm
-from qpsvm_bench.settings import Settings, checked, read_toml
-from qpsvm_bench.synthetic import Synthetic
+from qpsvm_bench._support.settings import Settings, checked, read_toml
+from qpsvm_bench._support.synthetic import Synthetic
 
 Kind = Literal["small", "binary", "multiclass", "regression", "linear", "sparse"]
 KINDS = get_args(Kind)

@@ -1,0 +1,69 @@
+"""Working sets solved by another backend, through the driver, which scales, refines and certifies each."""
+
+from dataclasses import replace
+from time import perf_counter
+
+import numpy as np
+
+from qpsvm._util.arrays import Array, Index
+from qpsvm.qp.problem import QP
+from qpsvm.solving.driver import solve
+from qpsvm.solving.protocol import Answer, BackendLike, Claim, Request
+from qpsvm.solving.solution import Status
+from qpsvm_backends._decomposition.state import Inner, Outcome, State
+
+GROWTH = 100.0
+"""How far an unbounded alpha may grow in one round. That keeps every subproblem bounded."""
+
+
+class Delegate(Inner):
+    precision = np.float64
+    growth = 0.0
+    exact = True
+
+    def __init__(self, backend: BackendLike, most: int, fresh: int, graded: bool = True) -> None:
+        """A `graded` backend fails if most of its answers are wrong, so that refinement does not do its work."""
+        self.backend, self.most, self.fresh, self.graded = backend, most, fresh, graded
+        self.rounds = self.poor = 0
+        self.message = ""
+
+    def whole(self, qp: QP, request: Request) -> Answer:
+        """A QP that is one working set. The answer is the backend's own, for the caller's driver to refine."""
+        solution = solve(
+            qp, self.backend, tol=request.tol, time_limit=request.time_limit, start=request.start, refine=False
+        )
+        if solution.status is Status.UNBOUNDED:
+            return Answer(solve(qp, "ipm").alpha, Claim.UNBOUNDED, 1)
+        alpha = solution.alpha if solution.raw.multipliers else None
+        claim = Claim.INACCURATE if solution.claim is Claim.ITERATION_LIMIT else solution.claim
+        return Answer(alpha, claim, 1, solution.message)
+
+    def _subproblem(self, qp: QP, members: Index, alpha: Array, gradient: Array) -> QP:
+        return qp.subproblem(members, alpha, gradient)
+
+    def improve(
+        self, state: State, members: Index, target: float, steps: float, deadline: float
+    ) -> tuple[Outcome, int]:
+        qp = state.qp
+        sign, alpha = qp.sign[members], np.abs(state.x[members])
+        # Taking the multipliers out changes the objective by a constant, and keeps the gradient small.
+        level = state.level[qp.group[members]]
+        part = self._subproblem(qp, members, alpha, sign * (level - state.score[members]))
+        upper = np.where(np.isinf(part.upper), GROWTH * max(alpha.max(), qp.unit), part.upper)
+        part = replace(part, upper=upper, margin=state.margin)
+        left = max(deadline - perf_counter(), 1e-6)
+        solution = solve(part, self.backend, tol=min(target / state.margin, 1e-6), time_limit=left, start=alpha)
+
+        self.rounds += 1
+        self.poor += solution.rescued
+        if self.graded and self.poor > self.rounds / 2 + 1:
+            self.message = f"{solution.backend} answered {self.poor} of {self.rounds} subproblems wrongly"
+            return Outcome.FAILED, 1
+        step = solution.alpha - alpha
+        change = sign * part.product(np.arange(part.n), step)
+        if not solution.certified and not (sign * step) @ (state.score[members] - level - change / 2) > 0:
+            self.message = f"{solution.backend} ended a subproblem as {solution.status}. {solution.message}".strip()
+            return Outcome.FAILED, 1
+        state.x[members] = sign * solution.alpha
+        state.score[members] -= change
+        return Outcome.REACHED if step.any() else Outcome.STALLED, 1

@@ -1,0 +1,67 @@
+"""What several adapters need: checks of their options, the QP's sparse forms, and the terms of a request."""
+
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm._util.arrays import Array, Matrix, number
+from qpsvm.errors import InputError
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Claim, Request
+
+MOST_ITERATIONS = 2**31 - 1
+"""What fits in a C int."""
+TIGHTEST = 1e-12
+"""Below this, solvers chase rounding error until their iterations run out."""
+
+
+def check_options(backend: Any, positive: str = "", flags: str = "") -> None:
+    """Raise InputError unless the named fields are positive numbers or None, and True or False."""
+    for name in positive.split():
+        if getattr(backend, name) is not None:
+            number(getattr(backend, name), name, 0)
+    for name in flags.split():
+        if not isinstance(value := getattr(backend, name), bool):
+            raise InputError(f"{name} must be True or False, not {value!r}.")
+
+
+def native_tol(qp: QP, request: Request) -> float:
+    """The tolerance for a solver that measures its errors against 1 wherever the numbers themselves are smaller.
+
+    Without a linear term the optimum can be near zero, and the certificate then measures against far less.
+    """
+    return max(request.tol * (0.5 if qp.p.any() else 1e-5), TIGHTEST)
+
+
+def time_left(request: Request, began: float) -> float | None:
+    """What translating has left of the time limit. It stays positive, because solvers read zero as no limit."""
+    return request.time_limit and max(began + request.time_limit - perf_counter(), 1e-9)
+
+
+def limit_reached(request: Request, began: float, iterations: int | None) -> Claim | None:
+    """The caller's limit that ended an unfinished solve, for solvers whose status does not always say."""
+    if request.time_limit is not None and perf_counter() - began >= request.time_limit:
+        return Claim.TIME_LIMIT
+    if request.max_iter is not None and (iterations is None or iterations >= request.max_iter):
+        return Claim.ITERATION_LIMIT
+    return None
+
+
+def upper_triangle(Q: Array) -> Matrix:
+    """The upper triangle of a symmetric Q in CSC form, at a fraction of the time and memory of `sparse.triu`."""
+    n = len(Q)
+    kept = np.tri(n, dtype=bool)  # Row j of the lower triangle is column j of the upper one.
+    rows = np.broadcast_to(np.arange(n, dtype=np.int32), (n, n))[kept]
+    return sparse.csc_matrix((Q[kept], rows, np.arange(n + 1).cumsum()), shape=(n, n))
+
+
+def lifted(qp: QP) -> tuple[Matrix, Array, Matrix, Array, Array, Array]:
+    """Sparse P, q, A, b, lb, ub in the variables (alpha, w), with w = Z'alpha. The quadratic term is w'w / 2."""
+    Z = sparse.csr_matrix(qp.factor())
+    zeros = np.zeros(Z.shape[1])
+    P = sparse.diags(np.r_[np.zeros(qp.n), zeros + 1], format="csc")
+    A = sparse.bmat([[sparse.csr_matrix(qp.equalities()), None], [Z.T, -sparse.identity(len(zeros))]], format="csc")
+    lb, ub = np.r_[np.zeros(qp.n), zeros - np.inf], np.r_[qp.upper, zeros + np.inf]
+    return P, np.r_[qp.p, zeros], A, np.r_[qp.total, zeros], lb, ub

@@ -1,0 +1,1 @@
+"""What studies and the speed suite share."""

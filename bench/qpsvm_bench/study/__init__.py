@@ -1,0 +1,1 @@
+"""Defining a study, running it, and its stored results."""

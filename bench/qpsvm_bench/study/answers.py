@@ -1,0 +1,85 @@
+"""What a row keeps of an answer, and how far two answers to one problem may lie apart."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+import qpsvm
+from qpsvm.agreement import uncertainty
+from qpsvm_bench.study.results import Row
+
+PROBES = 64
+"""Training rows whose decision values are kept, evenly spaced. That keeps a row near 2 kB."""
+ROUNDING = 1e-12
+"""Relative: what another BLAS or thread count does to a long float64 sum."""
+FIELDS = ("objective", "objective_error", "b", "b_error", "decisions", "decision_error")
+
+Case = tuple[str, str, float]
+"""Problem, backend and tolerance."""
+
+
+def summarise(X: Any, task: qpsvm.Task, qp: qpsvm.QP, solution: qpsvm.Solution) -> dict[str, Any]:
+    """The objective, b and some decision values, each with a bound on its distance from the optimum's."""
+    raw = solution.raw
+    if not math.isfinite(raw.objective):
+        return {}
+    # For an indefinite kernel, or an answer that is off by more than its own size, the gap bounds nothing.
+    if solution.convexity.name not in ("BY_CONSTRUCTION", "VERIFIED") or not raw.close(1):
+        return {"objective": raw.objective}
+    doubt = uncertainty(qp, solution)
+    kept = {"objective": raw.objective, "objective_error": doubt.objective + ROUNDING * abs(raw.objective)}
+    try:
+        model = qpsvm.Model.from_solutions(task, [solution])
+    except qpsvm.NotSeparableError:
+        return kept
+    decisions = model.decision_function(X[np.linspace(0, task.n_rows - 1, min(PROBES, task.n_rows)).astype(int)])
+
+    size = max(np.abs(decisions).max(), abs(model.b))
+    # A linear model is solved about the data's centre, and its b is carried back from there.
+    lever = np.linalg.norm(task.shift) if task.shift is not None and model.kernel.name == "linear" else 0
+    # A kernel that is definite only once centred bounds the decision values, but not b by itself.
+    errors = np.array([doubt.b + doubt.w * lever if qp.gram.definite else np.inf, 2 * doubt.b])
+    if task.formulation == "nu_svc":  # Its values are divided by rho, which is itself uncertain.
+        rho = (raw.multipliers[1] - raw.multipliers[0]) / 2
+        errors = (errors + size * doubt.b) / (rho - doubt.b) if rho > doubt.b else errors + np.inf
+    if task.formulation == "one_class":  # Its model moves b outwards, so that a point on the boundary is an inlier.
+        errors += abs(model.b - raw.multipliers[0])
+    errors += ROUNDING * size
+    return kept | {"b": model.b, "b_error": errors[0], "decisions": decisions.tolist(), "decision_error": errors[1]}
+
+
+def differences(old: Row, new: Row) -> dict[str, str]:
+    """Which of objective, b and predictions differ by more than the two certificates allow, and by how much."""
+    found = {}
+    for what, field, bound in (
+        ("objective", "objective", "objective_error"),
+        ("b", "b", "b_error"),
+        ("predictions", "decisions", "decision_error"),
+    ):
+        if None in (old[field], new[field], old[bound], new[bound]):
+            continue
+        a, b, allowed = np.array(old[field], float), np.array(new[field], float), old[bound] + new[bound]
+        if a.shape != b.shape:
+            found[what] = "the data has another number of rows"
+        elif (apart := np.abs(a - b)).max() > allowed:
+            if a.ndim:
+                change = f"{(apart > allowed).sum()} of {a.size} decision values moved, by up to {apart.max():.2g}"
+            else:
+                change = f"{a:.10g} -> {b:.10g}, a move of {apart:.2g}"
+            found[what] = f"{change}; the certificates allow {allowed:.2g}"
+    return found
+
+
+def by_case(rows: list[Row]) -> dict[Case, list[Row]]:
+    """The repeats of each case."""
+    cases = defaultdict(list)
+    for row in rows:
+        cases[row["problem"], row["backend"], row["tol"]].append(row)
+    return dict(cases)
+
+
+def worst(repeats: list[Row]) -> Row:
+    """A repeat that failed, if any did."""
+    return max(repeats, key=lambda row: (row["status"] != "optimal", row["status"]))

@@ -1,0 +1,89 @@
+"""Running a study: what is already done, where the rest runs, and the progress shown."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from qpsvm._util.display import counted, plain
+from qpsvm_bench.study import cluster, results
+from qpsvm_bench.study.definition import Study
+from qpsvm_bench.study.results import Row
+from qpsvm_bench.study.runner import Runner
+
+
+def run(
+    study: Study | Mapping[str, Any] | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    scheduler: Any = None,
+    progress: bool = True,
+) -> list[Row]:
+    """Run what `out` does not hold yet, and return all of the study's rows.
+
+    `study` is a Study, its settings, a study file or a shipped study's name. `scheduler` is a Dask address or client.
+    """
+    if not isinstance(study, Study):
+        study = Study(**study) if isinstance(study, Mapping) else Study.read(study)
+    console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    place = closing(Runner(study.path, study.solvers)) if scheduler is None else cluster.connected(scheduler, study)
+    with place as runner:
+        runner.survey([])  # A faulty backend ends the study here, before the folder is touched.
+        with results.writing(Path(out)) as store:
+            names = sorted({name for row in store.old for name in row["versions"]})
+            rows = _current(study, store.old, runner.survey(names) if names else [])
+            for row in rows.values():
+                row["planned"] = len(study.runs)
+            store.keep(list(rows.values()))
+            todo = [run for run in study.runs if run.key not in rows]
+            console.print(f"{counted(len(study.runs), 'run')}: {len(rows):,} already done, {len(todo):,} to do.")
+            if aside := len(store.old) - len(rows):
+                console.print(f"{aside:,} rows of other data, settings or versions are in {results.SUPERSEDED}.")
+            columns = (
+                BarColumn(),
+                MofNCompleteColumn(),
+                TimeElapsedColumn(),
+                TextColumn("{task.description}", markup=False),
+            )
+            with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+                task = bar.add_task("", total=len(study.runs), completed=len(rows))
+                said: set[tuple[str, str]] = set()
+                with closing(runner.rows(todo)) as arriving:
+                    for row in arriving:
+                        row["planned"] = len(study.runs)
+                        store.append(row)
+                        rows[row["key"]] = row
+                        line = plain(f"{row['backend']} on {row['problem']}, tol {row['tol']:g}: {row['status']}")
+                        bar.update(task, advance=1, description=line)
+                        if row["status"] != "optimal" or not console.is_terminal:
+                            console.print(f"[{len(rows)}/{len(study.runs)}] {line}")
+                        if (
+                            row["status"] in ("crashed", "failed")
+                            and (fault := (row["backend"], row["message"])) not in said
+                        ):
+                            said.add(fault)
+                            console.print("\n".join(f"    {plain(part)}" for part in row["message"].splitlines()))
+    return [rows[run.key] for run in study.runs]
+
+
+def _current(study: Study, old: list[Row], surveys: list[dict[str, str | None]]) -> dict[str, Row]:
+    """The old rows that this study would make again, with the versions that every worker has now."""
+    keys = {run.key for run in study.runs}
+    return {
+        row["key"]: row
+        for row in old
+        if row["key"] in keys and all(row["versions"].items() <= versions.items() for versions in surveys)
+    }
+
+
+def tally(rows: list[Row]) -> list[tuple[str, str]]:
+    """Each backend, and how many of its runs ended in each way."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        counts[row["backend"]][row["status"]] += 1
+    return [(name, ", ".join(f"{n} {status}" for status, n in ends.most_common())) for name, ends in counts.items()]

@@ -1,0 +1,169 @@
+"""A study's [[problem]] tables, expanded into checked problems."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+import joblib
+import numpy as np
+from pydantic import Field
+
+import qpsvm
+from qpsvm._util.display import listed
+from qpsvm.models.labels import row_weights
+from qpsvm.preparation import scaled
+from qpsvm_bench._support.settings import Listed, Settings, checked
+from qpsvm_bench._support.synthetic import Synthetic
+from qpsvm_bench.study.versions import identity
+
+NOT_AXES = ("drop", "categorical", "positive", "sample_weight", "X", "y")
+"""Their one value is itself a list."""
+OPTIONS = {"formulation", "kernel", "C", "gamma", "degree", "coef0", "nu", "epsilon", "sample_weight", "class_weight"}
+READING = {"label", "drop", "categorical", "missing"}
+FORM = {"header", "separator", "decimal", "encoding", "sheet"}
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    X: Any
+    y: Any
+    options: dict[str, Any]
+    size: int
+    """The number of variables."""
+    digest: str
+
+
+class _Table(Settings):
+    name: str | None = None
+    data: str | Path | None = None
+    generate: dict[str, Any] | None = None
+    X: Any = None
+    y: Any = None
+    label: str | bool | int | None = None
+    drop: tuple[str | int, ...] | str | int = ()
+    categorical: tuple[str | int, ...] | str | int = ()
+    missing: str = "error"
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    scale: str | None = None
+    rows: int | None = Field(None, ge=2)
+    positive: Annotated[list[Any], Listed] | None = None
+    # qpsvm holds the defaults of these, and checks them.
+    formulation: Any = None
+    kernel: Any = None
+    C: Any = None
+    gamma: Any = None
+    degree: Any = None
+    coef0: Any = None
+    nu: Any = None
+    epsilon: Any = None
+    sample_weight: Any = None
+    class_weight: Any = None
+
+
+def grid(table: Mapping[str, Any], where: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each point of a table whose lists are axes: all its values, and those that lie on an axis."""
+    axes = {
+        key: list(v) for key, v in table.items() if isinstance(v, list | range | np.ndarray) and key not in NOT_AXES
+    }
+    if empty := [key for key, values in axes.items() if not values]:
+        raise qpsvm.InputError(f"{where}: {empty[0]} is an empty list. Give it at least one value.")
+    for values in product(*axes.values()):
+        point = {key: v.item() if isinstance(v, np.generic) else v for key, v in zip(axes, values, strict=True)}
+        yield {**table, **point}, point
+
+
+def spelled(values: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={f'{v:.10g}' if isinstance(v, float) else getattr(v, '__name__', v)}" for key, v in values.items()]
+
+
+def expand(tables: list[dict[str, Any]], folder: Path) -> list[Problem]:
+    files: dict[str, Any] = {}
+
+    def read(table: _Table) -> Any:
+        file = folder / Path(table.data or "").expanduser()
+        source = str(table.data) if table.data in qpsvm.files.BUILT_IN and not file.is_file() else file
+        options = table.model_dump(include=READING)
+        options["form"] = qpsvm.files.Format(**table.model_dump(include=FORM))
+        if (key := repr((source, options))) not in files:
+            try:
+                files[key] = qpsvm.files.read(source, **options)
+            except qpsvm.InputError as error:
+                advice = ' In a study, each such option is a setting, as in missing = "drop".' * (" --" in str(error))
+                raise qpsvm.InputError(f"{error}{advice}") from None
+        return files[key]
+
+    problems = []
+    for number, table in enumerate(tables, 1):
+        where = f"problem {number}"
+        for values, point in grid(table, where):
+            settings = checked(_Table, values, where)
+            for recipe, variant in grid(settings.generate or {}, where):
+                try:
+                    problems.append(_problem(settings, recipe, variant | point, read))
+                except (qpsvm.InputError, OSError) as error:
+                    raise qpsvm.InputError(f"{' '.join([where, *spelled(variant | point)])}: {error}") from None
+    return problems
+
+
+def _label(key: Any, y: Any, typed: dict[str, Any]) -> Any:
+    """The label that a setting means. TOML's keys are always text, and a file may have typed 1 as +1."""
+    texts = {f"{label:g}" if isinstance(label, float) else str(label): label for label in np.unique(y).tolist()}
+    return (texts | typed).get(key, key)
+
+
+def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read: Callable[[_Table], Any]) -> Problem:
+    given = {key: getattr(table, key) for key in _Table.model_fields if key in table.model_fields_set}
+    options = {key: value for key, value in given.items() if key in OPTIONS}
+    if sum(source is not None for source in (table.data, table.generate, table.X)) != 1:
+        raise qpsvm.InputError("Give exactly one of 'data', 'generate' and, from Python, 'X'.")
+    typed: dict[str, Any] = {}
+    if table.data is not None:
+        data = read(table)
+        typed = {text: label for label, text in data.preparation.spellings}
+        X, y = scaled(data.X, table.scale), data.y
+    elif unused := sorted({"scale", *READING, *FORM} & set(given)):
+        raise qpsvm.InputError(f"{unused[0]!r} says how to read 'data', which this problem does not have.")
+    elif table.generate is not None:
+        X, y = checked(Synthetic, recipe, "generate").generate(regression=str(table.formulation).endswith("_svr"))
+    else:
+        X, y = table.X if hasattr(table.X, "shape") else np.asarray(table.X), table.y
+        X = X.to_numpy() if hasattr(X, "to_numpy") else X.tocsr() if hasattr(X, "tocsr") else X
+    if table.positive is not None:
+        positive = [_label(key, y, typed) for key in table.positive]
+        if absent := [label for label in positive if label not in np.unique(y).tolist()]:
+            raise qpsvm.InputError(f"'positive' has {absent[0]!r}, and the labels are {listed(np.unique(y))}.")
+        y, typed = np.isin(y, positive).astype(int), {}
+    if isinstance(table.class_weight, dict):
+        options["class_weight"] = {_label(key, y, typed): weight for key, weight in table.class_weight.items()}
+    if table.rows is not None:
+        if table.rows > (n := X.shape[0]):
+            raise qpsvm.InputError(f"rows = {table.rows:,} is more than the data's {n:,}.")
+        rows = np.sort(np.random.default_rng(0).permutation(n)[: table.rows])
+        X, y = (
+            X[rows][:, rows] if table.kernel == "precomputed" else X[rows],
+            None if y is None else np.asarray(y)[rows],
+        )
+        if table.sample_weight is not None:
+            options["sample_weight"] = row_weights(table.sample_weight, n)[rows]
+    if table.formulation in (None, "c_svc", "nu_svc") and (classes := len(np.unique(y))) > 2:
+        raise qpsvm.InputError(
+            f"The label has {classes:,} classes, and one QP separates two. Set some against the rest with "
+            f'positive = {np.unique(y)[:1].tolist()}, or for regression set formulation = "epsilon_svr".'
+        )
+    size = qpsvm.dual(X, y, **options).n
+
+    # Without a name, all that was given names a problem, so that a new value on an axis renames no other.
+    shown = recipe | {
+        k: v for k, v in given.items() if k in {"scale", "rows", "positive", *OPTIONS} - {"sample_weight"}
+    }
+    base = table.name or str(table.data or ("arrays" if table.generate is None else "generated"))
+    name = " ".join([base, *spelled(point if table.name else shown)])
+    digest = joblib.hash((X, y, {key: identity(v) if callable(v) else v for key, v in options.items()}))
+    return Problem(name, X, y, options, size, digest)

@@ -1,0 +1,106 @@
+"""A study's folder: `results.jsonl` holds the rows of the study as it now stands, one line each."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from qpsvm import InputError
+from qpsvm._util.atomic import replacing
+
+FORMAT = 1
+RESULTS = "results.jsonl"
+SUPERSEDED = "superseded.jsonl"
+"""Rows of earlier data, settings or versions. They come back when the study does."""
+ESSENTIAL = {"problem", "backend", "tol", "status", "seconds", "versions"}
+
+Row = dict[str, Any]
+
+
+def read(folder: str | os.PathLike[str]) -> list[Row]:
+    """The rows of the study in `folder`, or of a results file."""
+    path = Path(folder) if Path(folder).is_file() else Path(folder) / RESULTS
+    if path.suffix == ".toml":
+        raise InputError(f"{path} is a study. Name the folder of its results, which `run` took as --out.")
+    if not (rows := _rows(path)):
+        raise InputError(f"{folder} holds no results. Make them with: qpsvm-bench run STUDY.toml --out {folder}")
+    return rows
+
+
+def versions(rows: list[Row]) -> dict[str, str]:
+    """Every version that took part in these rows."""
+    found = defaultdict(set)
+    for row in rows:
+        for name, version in row["versions"].items():
+            found[name].add(str(version))
+    return {name: " and ".join(sorted(found[name])) for name in sorted(found)}
+
+
+def _rows(path: Path) -> list[Row]:
+    lines = path.read_bytes().rstrip().splitlines() if path.exists() else []
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            row = json.loads(line)
+        except ValueError:
+            if not line.strip() or (number == len(lines) and line.startswith(b"{")):  # Cut short by a kill.
+                continue
+            raise InputError(f"Line {number} of {path} is not JSON. Delete that line, and its run is redone.") from None
+        found = row.get("format") if isinstance(row, dict) else None
+        if found != FORMAT:
+            raise InputError(
+                f"Line {number} of {path} has format {found}, and this qpsvm reads format {FORMAT}. "
+                "Use the qpsvm that wrote it, or another folder."
+            )
+        if absent := sorted(ESSENTIAL - row.keys()):
+            raise InputError(f"Line {number} of {path} has no {absent[0]!r}. Delete that line, and its run is redone.")
+        rows.append(row)
+    return rows
+
+
+def _lines(rows: Iterable[Row]) -> bytes:
+    return "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows).encode()
+
+
+class Store:
+    """The folder, open for writing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._results, self._superseded = folder / RESULTS, folder / SUPERSEDED
+        self.old = list({json.dumps(row): row for row in _rows(self._superseded) + _rows(self._results)}.values())
+
+    def keep(self, rows: list[Row]) -> None:
+        """Make `rows` the results, and set the other old rows aside. A kill between two steps loses none."""
+        kept = set(map(id, rows))
+        rest = [row for row in self.old if id(row) not in kept]
+        steps = [(self._superseded, self.old)] * bool(rest) + [(self._results, rows), (self._superseded, rest)]
+        for path, content in steps:
+            with replacing(path) as scratch:
+                scratch.write_bytes(_lines(content))
+        if not rest:
+            self._superseded.unlink()
+
+    def append(self, row: Row) -> None:
+        with self._results.open("ab") as file:
+            file.write(_lines([row]))
+            file.flush()
+            os.fsync(file.fileno())
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[Store]:
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another study is writing to {folder}. Wait for it, or choose another folder.") from None
+    try:
+        yield Store(folder)
+    finally:
+        lock.release()

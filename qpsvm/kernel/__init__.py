@@ -1,0 +1,1 @@
+"""Rows, kernel functions, and the kernel matrix K as an operator."""

@@ -1,0 +1,1 @@
+"""From data to QPs, and from their solutions to a model."""

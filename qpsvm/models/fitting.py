@@ -1,0 +1,164 @@
+"""`fit` and `path`: from data to certified models, or to an error that says why there is none."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from qpsvm._util import threads
+from qpsvm.errors import InputError, NonConvexError, NotCertifiedError, NotSeparableError, UnfinishedWarning
+from qpsvm.models.model import Model, no_margin
+from qpsvm.models.starts import starts_for
+from qpsvm.models.task import Task
+from qpsvm.qp.certificate import WORST_FLOOR, has_no_margin
+from qpsvm.solving.driver import checked_request, solve
+from qpsvm.solving.progress import reporter
+from qpsvm.solving.protocol import Backend, BackendLike, Request
+from qpsvm.solving.registry import get_backend
+from qpsvm.solving.solution import Solution, Status
+
+
+def fit(
+    X: Any,
+    y: Any = None,
+    backend: BackendLike = "auto",
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    start: Any = None,
+    refine: bool = True,
+    precondition: bool = True,
+    progress: bool = False,
+    warning: type[Warning] = UnfinishedWarning,
+    **options: Any,
+) -> Model:
+    """Train an SVM, and return it only if its optimality is certified.
+
+    The options are formulation, kernel, C, gamma, degree, coef0, nu, epsilon, sample_weight and class_weight, with
+    scikit-learn's meanings and defaults. `start` is a model of the same rows, a solution or an alpha.
+    `max_iter` holds for each pair of classes, and `time_limit` for the whole fit. If one of them ends the solve,
+    the unfinished model comes with a `warning`.
+
+    Raises NotSeparableError, NonConvexError or NotCertifiedError where there is no certified model.
+    """
+    solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
+    task = Task(X, y, **options)
+    return train(
+        task, solver, request, starts_for(task, start), progress, warning, refine=refine, precondition=precondition
+    )
+
+
+def path(
+    X: Any,
+    y: Any,
+    C: Iterable[float],
+    backend: BackendLike = "auto",
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    start: Model | None = None,
+    refine: bool = True,
+    precondition: bool = True,
+    progress: bool = False,
+    **options: Any,
+) -> list[Model]:
+    """One certified model for each C, in the order given. Each starts from the one with the next smaller C.
+
+    The other arguments are `fit`'s, and the limits hold for each model.
+    """
+    if isinstance(C, str) or not isinstance(C, Iterable) or not (values := list(C)):
+        raise InputError(f"path needs a list of values of C, not {C!r}.")
+    solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
+    task = Task(X, y, **options)
+    if task.formulation in ("nu_svc", "one_class"):
+        raise InputError(f"{task.formulation} has no C to vary. Call fit for each nu, with start= the last model.")
+    models: dict[int, Model] = {}
+    before, last = None, start
+    for at, each in sorted(enumerate(map(task.with_C, values)), key=lambda item: item[1].settings.C):
+        starts = starts_for(each, last, before)
+        models[at] = train(each, solver, request, starts, progress, refine=refine, precondition=precondition)
+        before, last = last if len(models) > 1 else None, models[at]
+    return [models[at] for at in range(len(values))]
+
+
+def train(
+    task: Task,
+    backend: Backend,
+    request: Request,
+    starts: list[Any],
+    progress: bool,
+    warning: type[Warning] = UnfinishedWarning,
+    **how: bool,
+) -> Model:
+    """Solve each of the task's QPs from its entry of `starts`. This is `fit`, once the input has been checked."""
+    deadline = perf_counter() + (request.time_limit or np.inf)
+    solutions: dict[int, Solution] = {}
+    with reporter(progress) as report:
+
+        def solve_pair(pair: int) -> None:
+            left = max(deadline - perf_counter(), 1e-6)
+            solutions[pair] = solution = solve(
+                task.qp(pair), backend, tol=request.tol, max_iter=request.max_iter, time_limit=left,
+                start=starts[pair], progress=report, **how,
+            )  # fmt: skip
+            _accept(task, pair, solution, replace(request, time_limit=None) if left == np.inf else request)
+
+        # With few pairs, threads are of more use inside each.
+        workers = threads.count() if len(task.pairs) > 1 and backend.capabilities.parallel else 1
+        threads.spread(solve_pair, len(task.pairs), workers if len(task.pairs) > workers else 1)
+    model = Model.from_solutions(task, [solutions[pair] for pair in range(len(task.pairs))])
+    if unfinished := [solution for solution in model.solutions if not solution.certified]:
+        limit = "time_limit" if unfinished[0].status is Status.TIME_LIMIT else "max_iter"
+        worst = max(solution.certificate.violation for solution in unfinished)
+        warnings.warn(
+            f"{limit}={getattr(request, limit):g} ended the solve at a KKT violation of {worst:.1e}, above "
+            f"tol={request.tol:g}. The model is not certified; raise the limit or, in Python, go on with start=model.",
+            warning,
+            stacklevel=3,
+        )
+    return model
+
+
+def _accept(task: Task, pair: int, solution: Solution, request: Request) -> None:
+    """Raise unless the solution is certified, or was ended by the caller's own limit."""
+    status, certificate, name = solution.status, solution.certificate, solution.backend
+    limit = {Status.ITERATION_LIMIT: request.max_iter, Status.TIME_LIMIT: request.time_limit}.get(status)
+    if solution.certified or limit is not None:
+        return
+    labels = [] if task.classes is None else task.classes[list(task.pairs[pair])].tolist()
+    which = "The classes" + (" {!r} and {!r}".format(*labels) if len(task.pairs) > 1 else "")
+    if status is Status.UNBOUNDED:
+        raise NotSeparableError(
+            f"{which} are not separable with the {task.kernel.name} kernel, as far as float64 can tell, so a hard "
+            "margin (C=inf) does not exist. Use a finite C, or another kernel.",
+            solution,
+        )
+    if has_no_margin(task.qp(pair), solution.alpha, certificate):
+        raise no_margin(solution, labels)
+    if status is Status.NON_CONVEX:
+        raise NonConvexError(
+            f"The {task.kernel.name} kernel's matrix is indefinite on this data, so the QP is not convex, and {name} "
+            'cannot solve it. Use a positive semidefinite kernel, or backend="smo" for a stationary point.',
+            solution,
+        )
+    if certificate.floor >= max(WORST_FLOOR, request.tol):
+        raise NotCertifiedError(
+            f"float64 cannot certify this problem: rounding alone moves the KKT conditions by {certificate.floor:.1e} "
+            f"margins or more, and the limit is {WORST_FLOOR:g}. "
+            "Scale the features (to unit variance, say), or lower C.",
+            solution,
+        )
+    found = f"a KKT violation of {certificate.violation:.1e} and a gap of {certificate.gap:.1e}"
+    raise NotCertifiedError(
+        f"{name} ended with status '{status}' and {found if certificate.multipliers else 'no usable answer'}, against "
+        f"tol={request.tol:g} (it claimed '{solution.claim}'{': ' * bool(solution.message)}{solution.message}). "
+        f"{'Scale the features, lower C, or try' if certificate.multipliers else 'Try'} another backend.",
+        solution,
+    )

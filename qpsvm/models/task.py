@@ -1,0 +1,181 @@
+"""Checked data and options, and the QPs that they define: one per pair of classes, or one in all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from inspect import signature
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm import memory
+from qpsvm._util.arrays import Index, as_matrix, as_vector, number, to_dense
+from qpsvm.errors import InputError
+from qpsvm.kernel.functions import make_kernel, weighted_variance
+from qpsvm.kernel.gram import Gram, KernelGram, MatrixGram, symmetric
+from qpsvm.kernel.points import Points
+from qpsvm.models.formulations import FORMULATIONS, Settings, check_nu, target_offset
+from qpsvm.models.labels import as_labels, class_weights, encode, row_weights
+from qpsvm.qp.problem import QP
+
+
+class Task:
+    """What to learn. It reads X in place, so X must not change while the task is in use."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        formulation: str = "c_svc",
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        C: float = 1.0,
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        nu: float = 0.5,
+        epsilon: float = 0.1,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        **unknown: Any,
+    ) -> None:
+        if unknown:
+            raise InputError(
+                f"Unknown option {', '.join(map(repr, unknown))}. A problem takes {', '.join(OPTIONS)}; "
+                "a solve takes backend, tol, max_iter, time_limit, start, refine, precondition and progress."
+            )
+        if not isinstance(formulation, str) or formulation not in FORMULATIONS:
+            raise InputError(f"Unknown formulation {formulation!r}. Use one of {', '.join(FORMULATIONS)}.")
+        self.formulation, self.kind = formulation, FORMULATIONS[formulation].kind
+        self.settings = Settings(
+            self._checked_C(C), number(nu, "nu", 0, 1, "(]"), number(epsilon, "epsilon", 0, ends="[)")
+        )
+        self.feature_names = names_of(X)
+        self.points = Points(as_matrix(X))
+        self.n_rows, self.n_features = self.points.n, self.points.d
+        self.weights = given = row_weights(sample_weight, self.n_rows)
+        self._read_targets(y, class_weight)
+        if class_weight is not None:
+            given = given * (self.weights > 0)
+
+        # A shift changes no distance, and no linear model with an intercept, but it saves the digits of far-off data.
+        self.shift = None
+        if isinstance(kernel, str) and (
+            kernel in ("rbf", "laplacian") or (kernel == "linear" and self.kind != "outliers")
+        ):
+            self.shift = self.points.offset(None if given.all() else given.nonzero()[0])
+            self.points = self.points.shifted(self.shift)
+        self.kernel = make_kernel(
+            kernel, gamma, degree, coef0, lambda: weighted_variance(self.points, self.shift, given), self.n_features
+        )
+        self.gram = self._gram()
+        self._kept: dict[int, Gram] | None = None
+
+    def _checked_C(self, C: Any) -> float:
+        return number(C, "C", 0, ends="(]" if self.kind != "regression" else "()")
+
+    def _read_targets(self, y: Any, class_weight: Any) -> None:
+        self.classes: NDArray[Any] | None = None
+        self.pairs = [(0, 1)]
+        self.offset = 0.0
+        """What was taken from the regression targets."""
+        self.y: NDArray[Any] = np.empty(0)
+        """Each row's class number, or its target less `offset`."""
+        if self.kind != "classification" and class_weight is not None:
+            raise InputError(f"class_weight needs classes, and {self.formulation} has none. Use sample_weight.")
+        if self.kind == "outliers":
+            return
+        if y is None:
+            raise InputError(f"{self.formulation} requires y to be passed, but the target y is None.")
+        if self.kind == "regression":
+            y = as_vector(y, "y", self.n_rows)
+            if (largest := np.abs(y).max()) > 1e100:
+                raise InputError(f"y reaches {largest:g}, too large for float64 to square and sum. Scale the targets.")
+            self.offset = target_offset(y, self.weights)
+            self.y = y - self.offset
+            return
+        labels = as_labels(y, self.n_rows)
+        self.classes, self.y = encode(labels, self.weights)
+        if class_weight is not None:
+            self.weights = (
+                self.weights * class_weights(class_weight, labels, self.classes, self.y, self.weights)[self.y]
+            )
+            self.classes, self.y = encode(labels, self.weights)
+        k = len(self.classes)
+        if k > 2:
+            memory.require(
+                k * (1000 * k + 40 * self.n_rows),
+                f"y has {k:,} classes, which make {k * (k - 1) // 2:,} pairs",
+                'If y is a quantity, use formulation="epsilon_svr".',
+            )
+            self.pairs = list(combinations(range(k), 2))
+            self._by_class = [(self.y == each).nonzero()[0] for each in range(k)]
+        if self.formulation == "nu_svc":
+            sizes = np.bincount(self.y, self.weights)
+            check_nu(self.settings.nu, sizes.min(), sizes.max())
+
+    def _gram(self) -> Gram:
+        if self.kernel.name != "precomputed":
+            return KernelGram(self.kernel, self.points)
+        if self.n_rows != self.n_features:
+            raise InputError(
+                f"A precomputed kernel must be a square matrix, training rows by training rows, but its shape is "
+                f"({self.n_rows}, {self.n_features})."
+            )
+        if self.points.sparse:
+            memory.require(16 * self.n_rows**2, "A precomputed kernel is made dense", "Pass the features instead.")
+        return MatrixGram(symmetric(to_dense(self.points.X), "The precomputed kernel"))
+
+    def rows(self, pair: int = 0) -> Index:
+        """The training rows of one QP, in order."""
+        if len(self.pairs) == 1:
+            return np.arange(self.n_rows)
+        return np.sort(np.concatenate([self._by_class[each] for each in self.pairs[pair]]), kind="stable")
+
+    def qp(self, pair: int = 0) -> QP:
+        """The QP of one entry of `pairs`, whose second class is the positive one."""
+        gram, y, weights = self.gram, self.y, self.weights
+        if len(self.pairs) > 1:
+            rows = self.rows(pair)
+            gram, y, weights = gram.take(rows), y[rows], weights[rows]
+            if self._kept is not None:
+                gram = self._kept.setdefault(pair, gram)
+        if self.classes is not None:
+            y = np.where(y == self.pairs[pair][1], 1.0, -1.0)
+        return FORMULATIONS[self.formulation].build(gram, y, weights, self.settings)
+
+    def with_C(self, C: float) -> Task:
+        """The same task at another C. From now on, the two keep and share their kernel work."""
+        if self._kept is None:
+            self._kept = {}
+            self.gram.remember(len(self.pairs))
+        task = copy(self)
+        task.settings = replace(self.settings, C=self._checked_C(C))
+        return task
+
+
+OPTIONS = tuple(name for name, p in signature(Task).parameters.items() if p.kind is p.KEYWORD_ONLY)
+
+
+def names_of(X: Any) -> tuple[str, ...] | None:
+    """A data frame's column names, if all are text."""
+    names = tuple(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def dual(X: Any, y: Any = None, **options: Any) -> QP:
+    """Build the dual QP of a two-class, one-class or regression SVM. The options are `Task`'s.
+
+    The QP keeps its own copy of X, and no kernel value is computed until a backend asks for it.
+    """
+    task = Task(as_matrix(X).copy(), y, **options)
+    if task.classes is not None and len(task.classes) > 2:
+        raise InputError(
+            f"y has {len(task.classes)} classes, and one QP separates two. Pass the rows of two classes, "
+            "or use qpsvm.fit, or qpsvm.Task(X, y).qp(k) for the k-th pair."
+        )
+    return task.qp()

@@ -1,0 +1,1 @@
+"""The QP, and what can be said of it and of an answer without a solver."""

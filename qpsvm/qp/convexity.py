@@ -1,0 +1,65 @@
+"""Whether the QP is convex. That matters only along the equalities, so the test is on the double-centred K."""
+
+from enum import StrEnum
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from qpsvm import memory
+from qpsvm._util.arrays import Array
+from qpsvm.kernel.gram import Gram
+
+LARGEST = 10_000
+"""Rows up to which all of K is factored, which takes a few seconds there."""
+SAMPLE = 256
+"""Rows that are tested first. Most indefinite kernels show on these."""
+DOUBLE, SINGLE = 1e-13, 1e-6
+"""The relative error of an entry that is put down to rounding, as the entries are float64 or float32 numbers."""
+
+
+class Convexity(StrEnum):
+    """What is known of the kernel matrix along the equalities."""
+
+    BY_CONSTRUCTION = "positive semidefinite by construction"
+    VERIFIED = "verified positive semidefinite"
+    INDEFINITE = "indefinite"
+    UNVERIFIED = "too large to verify"
+
+    @property
+    def convex(self) -> bool:
+        return self in (Convexity.BY_CONSTRUCTION, Convexity.VERIFIED)
+
+
+_known: WeakKeyDictionary[Gram, Convexity] = WeakKeyDictionary()
+
+
+def convexity(gram: Gram) -> Convexity:
+    if gram.definite:
+        return Convexity.BY_CONSTRUCTION
+    if gram not in _known:
+        few = np.arange(0, gram.n, gram.n // SAMPLE + 1)
+        if gram.n > SAMPLE and not _definite(gram.block(few, few)):
+            _known[gram] = Convexity.INDEFINITE
+        elif gram.n > LARGEST or not memory.fits(24 * gram.n**2):
+            _known[gram] = Convexity.UNVERIFIED
+        else:
+            _known[gram] = Convexity.VERIFIED if _definite(gram.dense()) else Convexity.INDEFINITE
+    return _known[gram]
+
+
+def _definite(K: Array) -> bool:
+    from scipy.linalg import cholesky
+
+    with np.errstate(over="ignore"):
+        # Small whole numbers are float32 numbers too, but exact ones.
+        single = (K[:SAMPLE] == K[:SAMPLE].astype(np.float32)).all() and (K[:SAMPLE] * 256 % 1).any()
+    means = K.mean(axis=1)
+    H = K - means
+    H -= means[:, None] - means.mean()
+    # Errors of that size move no eigenvalue by more than the size times the Frobenius norm.
+    H.flat[:: len(H) + 1] += (SINGLE if single else DOUBLE) * np.linalg.norm(K) + 1e-300
+    try:
+        cholesky(H.T, overwrite_a=True, check_finite=False)
+    except np.linalg.LinAlgError:
+        return False
+    return True

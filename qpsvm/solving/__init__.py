@@ -1,0 +1,1 @@
+"""From a QP and a backend to a certified solution."""

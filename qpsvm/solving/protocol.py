@@ -1,0 +1,112 @@
+"""What a backend is: a name, capabilities, and `solve(qp, request)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
+
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from qpsvm._util.arrays import Array
+    from qpsvm.qp.certificate import Judge
+    from qpsvm.qp.problem import QP
+
+
+class Claim(StrEnum):
+    """Why a backend says it stopped. Only the certificate says how good its point is."""
+
+    SOLVED = "solved"
+    INACCURATE = "inaccurate"
+    ITERATION_LIMIT = "iteration_limit"
+    TIME_LIMIT = "time_limit"
+    UNBOUNDED = "unbounded"
+    NON_CONVEX = "non_convex"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a running solve stands."""
+
+    iterations: int
+    violation: float
+    target: float
+    n_support: int
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller wants of one solve. None means the backend's own default."""
+
+    tol: float = 1e-6
+    max_iter: int | None = None
+    time_limit: float | None = None
+    """Seconds from now."""
+    start: Array | None = None
+    """A feasible alpha to start from. A backend is free to ignore it."""
+    progress: Callable[[Progress], None] | None = None
+    judge: Judge | None = None
+    """The driver's judge of this QP, if it was not scaled. A float64 pass made through it is not made again."""
+    refined: bool = True
+    """Whether `tol` will be held against the refined answer's violation. If not, it is against this answer's gap."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A backend's alpha, or None if it has none, with its own account of the solve."""
+
+    alpha: ArrayLike | None
+    claim: Claim = Claim.SOLVED
+    iterations: int | None = None
+    message: str = ""
+    setup: float = 0.0
+    """Seconds of the call that went into translating the QP, not solving it."""
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a backend can do. The driver checks these before it solves."""
+
+    dense_copies: float = 3.0
+    """How many n x n float64 matrices it holds at its peak. 0 means that it never forms one."""
+    factored: bool = False
+    """Whether it works from `qp.factor()` where the QP has one, and then forms no dense matrix."""
+    max_size: int | None = 3000
+    """The most variables that it solves densely in some ten seconds. `compare` skips it beyond that, unless named."""
+    indefinite: bool = False
+    """Whether it finds stationary points for an indefinite kernel."""
+    hard_margin: bool = True
+    """Whether it takes infinite upper bounds."""
+    max_groups: int | None = None
+    """The most equality constraints that it takes."""
+    scaled: bool = True
+    """Whether it gains from the driver's scaling of the QP."""
+    merge: bool = False
+    """Whether the driver may merge repeated rows into one variable."""
+    rays: bool = False
+    """Whether it ends promptly on an unbounded QP, far out along a ray. If not, the driver tests for that first."""
+    parallel: bool = False
+    """Whether several of its solves gain from running in threads at once."""
+    warm_start: bool = False
+    max_iter: bool = False
+    time_limit: bool = False
+    """These three say whether it honours that field of the request."""
+
+
+@runtime_checkable
+class Backend(Protocol):
+    """A solver. It keeps no state between solves, so it clones and pickles."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def capabilities(self) -> Capabilities: ...
+
+    def solve(self, qp: QP, request: Request) -> Answer | ArrayLike: ...
+
+
+BackendLike: TypeAlias = "str | Backend | Callable[[QP, Request], Answer | ArrayLike]"

@@ -1,0 +1,92 @@
+"""The outcome of a solve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from qpsvm._util.arrays import Array
+from qpsvm._util.display import html_table, text_table
+from qpsvm.qp.certificate import Certificate
+from qpsvm.qp.convexity import Convexity
+from qpsvm.solving.protocol import Claim
+
+
+class Status(StrEnum):
+    OPTIMAL = "optimal"
+    STATIONARY = "stationary"
+    INACCURATE = "inaccurate"
+    ITERATION_LIMIT = "iteration_limit"
+    TIME_LIMIT = "time_limit"
+    UNBOUNDED = "unbounded"
+    NON_CONVEX = "non_convex"
+    FAILED = "failed"
+
+
+class Timings(dict[str, float]):
+    """Seconds for kernel, setup, solve, refine and certify, by key or as attributes."""
+
+    def __getattr__(self, name: str) -> float:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One call of a backend, with what it claimed and what its untouched answer was worth."""
+
+    backend: str
+    claim: Claim
+    tol: float
+    scaled: bool
+    gap: float
+    infeasibility: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    alpha: Array
+    status: Status
+    certificate: Certificate
+    raw: Certificate
+    """The certificate of the backend's untouched answer."""
+    rescued: bool
+    """Whether that answer was poor, so that any credit for `alpha` is refinement's."""
+    backend: str
+    iterations: int | None
+    timings: Timings
+    claim: Claim
+    message: str
+    attempts: tuple[Attempt, ...]
+    convexity: Convexity
+
+    @property
+    def certified(self) -> bool:
+        return self.status in (Status.OPTIMAL, Status.STATIONARY)
+
+    def summary(self) -> list[tuple[str, str]]:
+        c = self.certificate
+        rows = [
+            ("status", self.status + (" (rescued by refinement)" if self.rescued and self.certified else "")),
+            ("backend", self.backend + (f", {self.iterations:,} iterations" if self.iterations is not None else "")),
+            ("objective", f"{c.objective:.10g}"),
+            ("KKT violation", f"{c.violation:.1e} (rounding floor {c.floor:.1e})"),
+            ("gap", f"{c.gap:.1e} (raw {self.raw.gap:.1e})"),
+            ("nonzero alphas", f"{np.count_nonzero(self.alpha):,} of {len(self.alpha):,}"),
+            ("seconds", f"{sum(self.timings.values()):.3g}"),
+        ]
+        if self.convexity is not Convexity.BY_CONSTRUCTION:
+            rows.append(("kernel matrix", self.convexity))
+        if self.message and not self.certified:
+            rows.append(("message", self.message))
+        return rows
+
+    def __repr__(self) -> str:
+        return text_table("Solution", (), self.summary())
+
+    def _repr_html_(self) -> str:
+        return html_table("Solution", (), self.summary())
