@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-from qpsvm_bench._support.worker import TimedOut, Worker
+from qpsvm._util.worker import TimedOut, Worker
 from qpsvm_bench.speed.contestants import BATCH_ROWS, OURS, enter, step
 from qpsvm_bench.speed.workloads import Workload
 

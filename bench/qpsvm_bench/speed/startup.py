@@ -6,7 +6,7 @@ import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
-from qpsvm_bench._support.worker import THREAD_VARIABLES
+from qpsvm._util.worker import THREAD_VARIABLES
 
 RUNS = 3
 IMPORT = "import qpsvm"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from qpsvm import BackendUnavailableError
-from qpsvm_bench._support.worker import Stopped, TimedOut, Worker
+from qpsvm._util.worker import Stopped, TimedOut, Worker
 from qpsvm_bench.study import answers, solving
 from qpsvm_bench.study.definition import Run
 from qpsvm_bench.study.results import FORMAT, Row
