@@ -35,7 +35,6 @@ def _fitted(name: str, doc: str) -> Any:
 
 class BaseSVM(BaseEstimator):
     _formulation: ClassVar[str]
-    _fit: ClassVar[Callable[..., Model]] = staticmethod(fit)
     kernel: KernelLike
     max_iter: int
     verbose: bool | int
@@ -87,7 +86,7 @@ class BaseSVM(BaseEstimator):
 
     def _train(self, X: Matrix, y: Any, sample_weight: Any, options: dict[str, Any]) -> Model:
         options |= {"formulation": self._formulation, "sample_weight": sample_weight, "warning": UnfinishedFitWarning}
-        return self._fit(X, y, **options)
+        return fit(X, y, **options)
 
     @property
     def certificates_(self) -> tuple[Certificate, ...]:

@@ -11,7 +11,6 @@ from sklearn.base import ClassifierMixin
 from qpsvm._util.arrays import Array, Matrix
 from qpsvm.errors import InputError
 from qpsvm.estimators.base import BaseSVM, KernelLike
-from qpsvm.estimators.uneven import fit_uneven
 from qpsvm.models.labels import as_labels, class_weights, encode, row_weights
 from qpsvm.models.model import Model
 from qpsvm.solving.protocol import BackendLike
@@ -92,12 +91,11 @@ class SVC(BaseSVC):
 class NuSVC(BaseSVC):
     """Nu-support vector classification, with the parameters and attributes of `sklearn.svm.NuSVC`.
 
-    It adds to them what `SVC` does. Class weights count as copies of rows. A pair of classes that they make too
-    uneven for `nu`, or that is so among more than two classes, uses its largest feasible nu, with a warning.
+    It adds to them what `SVC` does. Class weights count as copies of rows. If any two classes are too uneven
+    for `nu`, `fit` raises an InputError that gives the largest feasible value.
     """
 
     _formulation = "nu_svc"
-    _fit = staticmethod(fit_uneven)
 
     def __init__(
         self,
@@ -120,3 +118,18 @@ class NuSVC(BaseSVC):
         backend: BackendLike = "auto",
     ) -> None:
         self._keep(locals())
+
+
+def expected_failed_checks(estimator: object) -> dict[str, str]:
+    """The scikit-learn checks that an estimator fails by design, each with its reason.
+
+    Pass this function to `parametrize_with_checks`, or its result to `check_estimator`.
+    """
+    if not isinstance(estimator, NuSVC):
+        return {}
+    checks = (
+        "check_class_weight_classifiers",
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    )
+    return dict.fromkeys(checks, "nu=0.5 is infeasible for the check's weighted classes, which is an InputError.")

@@ -16,12 +16,16 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, minmax_scale
-from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    check_estimator,
+    parametrize_with_checks,
+)
 
 import qpsvm
 from cases import blob, column, every_backend, problem
 from qpsvm import estimators
-from qpsvm.estimators import SVC, SVR, NuSVC
+from qpsvm.estimators import SVC, SVR, NuSVC, expected_failed_checks
 from support import real
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -39,10 +43,22 @@ def values(estimator, X):
     return getattr(estimator, "decision_function", estimator.predict)(X)
 
 
-@parametrize_with_checks([getattr(estimators, name)() for name in NAMES])
-@pytest.mark.filterwarnings("ignore:nu=0.5 is infeasible", "ignore::qpsvm.UnfinishedWarning")
+@parametrize_with_checks([getattr(estimators, name)() for name in NAMES], expected_failed_checks=expected_failed_checks)
+@pytest.mark.filterwarnings("ignore::qpsvm.UnfinishedWarning")
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::qpsvm.UnfinishedWarning")
+def test_each_expected_failure_is_an_infeasible_nu():
+    assert [name for name in NAMES if expected_failed_checks(getattr(estimators, name)())] == ["NuSVC"]
+    expected = expected_failed_checks(NuSVC())
+    results = check_estimator(NuSVC(), expected_failed_checks=expected, on_skip=None)
+    declared = [result for result in results if result["expected_to_fail"]]
+    assert {result["check_name"] for result in declared} == set(expected)
+    for result in declared:
+        assert type(result["exception"]) is qpsvm.InputError, result["check_name"]
+        assert str(result["exception"]).startswith("nu=0.5 is infeasible"), result["check_name"]
 
 
 @every_estimator
@@ -230,22 +246,22 @@ def test_two_classes_too_uneven_for_nu_are_refused(class_weight):
         NuSVC(class_weight=class_weight).fit(column(*range(10)), [0] * 9 + [1])
 
 
-def test_a_rare_class_lowers_nu_only_in_its_own_pairs():
+def assert_refused_as_by_fit(X, y, largest, **options):
+    with pytest.raises(qpsvm.InputError, match=f"largest feasible value is {largest}") as by_fit:
+        qpsvm.fit(X, y, formulation="nu_svc", nu=0.5, **options)
+    with pytest.raises(qpsvm.InputError) as by_estimator:
+        NuSVC(nu=0.5, **options).fit(X, y)
+    assert str(by_estimator.value) == str(by_fit.value)
+
+
+def test_one_rare_class_among_three_makes_nu_infeasible():
     X, y = problem("c_svc", n=108, classes=3)
     X, y = X[np.argsort(y)][:76], np.sort(y)[:76]  # 36, 36 and 4 rows
-    with pytest.warns(UserWarning, match=r"2 of 3 pairs.* nu <= 0\.2 "):
-        estimator = NuSVC(gamma=0.3, decision_function_shape="ovo").fit(X, y)
-    for got, left_out, nu in zip(estimator.decision_function(X).T, (2, 1, 0), (0.5, 0.2, 0.2), strict=True):
-        pair = qpsvm.fit(X[y != left_out], y[y != left_out], "cvxopt", formulation="nu_svc", nu=nu, gamma=0.3)
-        assert_allclose(got, -pair.decision_function(X), atol=1e-5)
+    assert_refused_as_by_fit(X, y, 2 * 4 / 40)
+    assert NuSVC(nu=0.2, gamma=0.3).fit(X, y).fit_status_ == 0
 
 
 @pytest.mark.parametrize("heavy", [-1, 1])
-def test_class_weights_beyond_nu_give_a_c_svc_optimum_with_those_weights(heavy):
+def test_strong_class_weights_make_nu_infeasible(heavy):
     X, y = blob(60)
-    weights = {heavy: 6, -heavy: 1}
-    with pytest.warns(UserWarning, match="infeasible"):
-        estimator = NuSVC(class_weight=weights).fit(X, y)
-    C = np.abs(estimator.dual_coef_[0, y[estimator.support_] != heavy]).max()
-    expected = both("SVC", C=C, class_weight=weights)[1].fit(X, y)
-    assert_allclose(estimator.decision_function(X), expected.decision_function(X), atol=1e-4)
+    assert_refused_as_by_fit(X, y, 2 * 30 / (30 + 7 * 30), class_weight={heavy: 7, -heavy: 1})
