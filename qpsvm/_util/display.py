@@ -1,25 +1,34 @@
-"""Small tables for a terminal, a notebook and a spreadsheet. Whatever a cell holds stays text."""
+"""Tables for a terminal, a notebook, a paper and a spreadsheet. Whatever a cell holds stays text."""
 
 import csv
 import html
 import io
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
-
-from rich.cells import cell_len
+from typing import Any
 
 # Control characters and direction overrides, which a terminal would obey instead of showing.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FIGURE = re.compile(r"[-+]?(\d[\d,]*\.?\d*(e[-+]?\d+)?|inf|nan)( ?(%|m?s))?|-|")
-_FORMULA = re.compile(
-    r"(?![-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?\Z)[-+=@\t\r].", re.DOTALL
-)  # Not +1, or a lone sign.
+# What a spreadsheet would run: not a number such as +1, or a lone sign.
+_FORMULA = re.compile(r"(?![-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?\Z)[-+=@\t\r].", re.DOTALL)
+_MARKDOWN = re.compile(r"[\\`*_\[\]<|$&~]")
+_LATEX_NAMES = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+_LATEX = {ord(sign): rf"\text{name}{{}}" for sign, name in _LATEX_NAMES.items()}
+_LATEX |= {ord(sign): rf"\{sign}" for sign in "&%$#_{}"} | {ord(sign): f"{{{sign}}}" for sign in "[]*"}
 
 
 def plain(text: str) -> str:
     """The text with each control character spelled out, as in `\\x1b`."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def plain_lines(text: str) -> str:
+    """`plain`, for a text whose line breaks are meant."""
+    return "\n".join(map(plain, text.split("\n")))
 
 
 def cell(value: object) -> str:
@@ -35,6 +44,12 @@ def cell(value: object) -> str:
     return plain(str(value))
 
 
+def digits(value: float) -> str:
+    """Three significant digits, with no exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(rounded)))) if rounded else 0}f}"
+
+
 def counted(n: int, noun: str) -> str:
     """As in "1 row" and "1,200 rows"."""
     return f"{n:,} {noun}{'' if n == 1 else 'es' if noun.endswith('s') else 's'}"
@@ -46,39 +61,86 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
 
 
+@dataclass(frozen=True)
+class Column:
+    """A column of figures with a format of its own, which shows None and NaN as a dash."""
+
+    title: str
+    format: Callable[[Any], str]
+
+    def cell(self, value: object) -> str:
+        return "-" if _absent(value) else plain(self.format(value))
+
+
+class Table:
+    """Rows under a header of titles or Columns. Without a header it is a list of names and values."""
+
+    def __init__(
+        self, title: str, header: Sequence[str | Column] | None, rows: Iterable[Sequence[Any]], note: str = ""
+    ) -> None:
+        self.title, self.rows, self.note = title, list(rows), note
+        self.names = [cell(column.title if isinstance(column, Column) else column) for column in header or ()]
+        columns = header or [""] * max(map(len, self.rows), default=0)
+        formats = [column.cell if isinstance(column, Column) else cell for column in columns]
+        self.body = [[show(value) for show, value in zip(formats, row, strict=True)] for row in self.rows]
+        self.right = [
+            isinstance(column, Column) or (bool(header) and all(_FIGURE.fullmatch(row[j]) for row in self.body))
+            for j, column in enumerate(columns)
+        ]
+
+    def text(self) -> str:
+        """Aligned columns, never wrapped or cut."""
+        from rich.cells import cell_len
+
+        widths = [max(map(cell_len, column)) for column in zip(*filter(None, [self.names, *self.body]), strict=True)]
+
+        def line(row: list[str]) -> str:
+            gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
+            cells = zip(row, gaps, self.right, strict=True)
+            return "".join(f"  {gap}{text}" if right else f"  {text}{gap}" for text, gap, right in cells).rstrip()
+
+        head = [self.names, ["-" * width for width in widths]] if self.names else []
+        return "\n".join([*map(plain, self.title.splitlines()), *map(line, head + self.body)])
+
+    def html(self) -> str:
+        def line(row: list[str], tag: str) -> str:
+            cells = (
+                f'<{tag} style="text-align:{"right" if right else "left"}">{html.escape(text)}</{tag}>'
+                for text, right in zip(row, self.right, strict=True)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        caption = html.escape(plain_lines(self.title)).replace("\n", "<br>")
+        head = f"<thead>{line(self.names, 'th')}</thead>" if self.names else ""
+        # The two classes keep a notebook's MathJax from reading dollar signs in a label.
+        return (
+            '<table class="tex2jax_ignore mathjax_ignore">'
+            f'<caption style="text-align:left;font-weight:bold">{caption}</caption>'
+            f"{head}<tbody>{''.join(line(row, 'td') for row in self.body)}</tbody></table>"
+        )
+
+    def markdown(self) -> str:
+        names, *body = [[_MARKDOWN.sub(r"\\\g<0>", text) for text in row] for row in (self.names, *self.body)]
+        rule = ["--:" if right else "---" for right in self.right]
+        return "".join(f"| {' | '.join(row)} |\n" for row in (names, rule, *body))
+
+    def latex(self) -> str:
+        names, *body = [" & ".join(text.translate(_LATEX) for text in row) + r" \\" for row in (self.names, *self.body)]
+        align = "".join("r" if right else "l" for right in self.right)
+        lines = [rf"\begin{{tabular}}{{{align}}}", r"\toprule", names, r"\midrule", *body, r"\bottomrule"]
+        return "\n".join([*lines, "\\end{tabular}\n"])
+
+    def csv(self) -> str:
+        """Numbers at full precision."""
+        return csv_text(["" if _absent(value) else value for value in row] for row in (self.names, *self.rows))
+
+
 def text_table(title: str, header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> str:
-    """Aligned columns, never wrapped or cut. Without a header it is a list of names and values."""
-    names, body, right = _cells(header, rows)
-    widths = [max(map(cell_len, column)) for column in zip(*filter(None, [names, *body]), strict=True)]
-
-    def line(row: list[str]) -> str:
-        gaps = [" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)]
-        padded = (gap + text if flush else text + gap for text, gap, flush in zip(row, gaps, right, strict=True))
-        return ("  " + "  ".join(padded)).rstrip()
-
-    head = [names, ["-" * width for width in widths]] if names else []
-    return "\n".join([*map(plain, title.splitlines()), *map(line, head + body)])
+    return Table(title, header, rows).text()
 
 
 def html_table(title: str, header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> str:
-    """The same table for `_repr_html_`."""
-    names, body, right = _cells(header, rows)
-
-    def line(row: list[str], tag: str) -> str:
-        cells = (
-            f'<{tag} style="text-align:{"right" if flush else "left"}">{html.escape(text)}</{tag}>'
-            for text, flush in zip(row, right, strict=True)
-        )
-        return f"<tr>{''.join(cells)}</tr>"
-
-    caption = "<br>".join(html.escape(plain(part)) for part in title.splitlines())
-    head = f"<thead>{line(names, 'th')}</thead>" if names else ""
-    # The two classes keep a notebook's MathJax from reading dollar signs in a label.
-    return (
-        '<table class="tex2jax_ignore mathjax_ignore">'
-        f'<caption style="text-align:left;font-weight:bold">{caption}</caption>'
-        f"{head}<tbody>{''.join(line(row, 'td') for row in body)}</tbody></table>"
-    )
+    return Table(title, header, rows).html()
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
@@ -89,11 +151,5 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     return out.getvalue()
 
 
-def _cells(
-    header: Sequence[str] | None, rows: Iterable[Sequence[object]]
-) -> tuple[list[str], list[list[str]], list[bool]]:
-    """The header, the body, and which columns hold figures and so align to the right."""
-    names = [cell(name) for name in header or ()]
-    body = [[cell(value) for value in row] for row in rows]
-    width = len(names or (body[0] if body else ()))
-    return names, body, [bool(names) and all(_FIGURE.fullmatch(row[j]) for row in body) for j in range(width)]
+def _absent(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))

@@ -4,14 +4,12 @@ These are Python threads around compiled loops that release the GIL. Numba's own
 because one is unsafe after fork and another under concurrent callers.
 """
 
-import math
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,19 +41,21 @@ def _blas() -> list[Any]:
 
 
 @cache
-def _container_cores() -> int:
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(quota) / int(period))
-    return os.cpu_count() or 1
+def _cores() -> int:
+    """What the machine and the container's quota allow. Importing joblib takes 40 ms, which small fits never pay."""
+    try:
+        import joblib
+    except RuntimeError:  # Python is shutting down, and starts no more threads.
+        return 1
+    return joblib.cpu_count()
 
 
 def count() -> int:
     """The threads that a job may use: as many as BLAS may, so threadpoolctl and joblib govern qpsvm too."""
     if _current.failures is not None:
         return 1
-    limits = [_container_cores()]
-    if hasattr(os, "sched_getaffinity"):
+    limits = [_cores()]
+    if hasattr(os, "sched_getaffinity"):  # It can narrow after the cores were counted.
         limits.append(len(os.sched_getaffinity(0)))
     if _blas():
         limits.append(max(library.num_threads or 1 for library in _blas()))

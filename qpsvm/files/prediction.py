@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm._util.display import counted, listed
+from qpsvm._util.scores import r_squared
 from qpsvm.errors import InputError
 from qpsvm.files import columns
 from qpsvm.files.cells import Numbers, readings
@@ -207,8 +208,8 @@ def _scores(model: Model, values: Any, y: Any, notes: list[str]) -> dict[str, fl
     if model.kind == "regression":
         if y.dtype.kind in "OU":
             raise InputError(f"The labels are texts such as {str(y[0])!r}, but the model predicts numbers.")
-        error, variance = float(np.mean((values - y) ** 2)), float(np.var(y))
-        return {"n_labelled": n, "rmse": error**0.5} | ({"r2": 1 - error / variance} if variance else {})
+        scores = {"n_labelled": n, "rmse": float(np.mean((values - y) ** 2)) ** 0.5}
+        return scores | {"r2": r_squared(y, values, np.ones(n))} if y.min() < y.max() else scores
     truth = _as_classes(model, y)
     if (truth < 0).any():
         if model.kind == "outliers":  # Its labels, if any, are not the +1 and -1 that it predicts.

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import qpsvm
 from qpsvm import plots
-from qpsvm._util.display import html_table, text_table
+from qpsvm._util.display import Column, Table, html_table, text_table
 from qpsvm.solving.progress import reporter
 from qpsvm.solving.protocol import Progress
 
@@ -27,6 +27,15 @@ def test_columns_line_up_under_wide_characters():
 def test_a_user_s_text_stays_text():
     assert text_table("", None, [["\x1b[2J\n"]]) == r"  \x1b[2J\n"
     assert "<b>" not in html_table("<b>", ["<b>"], [["<b>"]])
+
+
+def test_one_table_aligns_and_escapes_alike_in_every_form():
+    table = Table("T", ["name", "n", Column("s", "{:.1f} s!".format)], [["a|[b]", 1200, 0.25], ["=c", 3, float("nan")]])
+    assert table.text().splitlines()[3:] == ["  a|[b]  1,200  0.2 s!", "  =c         3       -"]
+    assert table.markdown().splitlines()[1:3] == ["| --- | --: | --: |", r"| a\|\[b\] | 1,200 | 0.2 s! |"]
+    assert table.latex().startswith(r"\begin{tabular}{lrr}")
+    assert r"a\textbar{}{[}b{]} & 1,200" in table.latex()
+    assert table.csv() == "name,n,s\na|[b],1200,0.25\n'=c,3,\n"
 
 
 def test_progress_shows_on_a_terminal_and_not_in_a_pipe(monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from qpsvm import InputError
-from qpsvm_bench.reporting.tables import Column, Table, digits
+from qpsvm._util.display import Column, Table, digits
 from qpsvm_bench.study import answers
 from qpsvm_bench.study.results import Row
 
@@ -92,7 +92,8 @@ class Measures:
             for backend in sorted(means, key=means.__getitem__):
                 rates = cells[backend][["solved", "false_success", "retried"]].mean()
                 rows.append([tol, backend, *rates, means[backend] * 1e3, means[backend] / min(means.values())])
-        columns = [TOL, Column("backend"), *(Column(name, _share) for name in ("solved", "false success", "retried"))]
+        columns = [Column(name, _share) for name in ("solved", "false success", "retried")]
+        columns += [Column("mean, ms", digits), Column("vs best", digits)]
         note = (
             "Solved: the raw answer's relative duality gap and infeasibility are within tol, in every repeat. "
             "False success: the solver claimed success, and its final answer is not solved. "
@@ -100,7 +101,7 @@ class Measures:
             f"The mean is the shifted geometric mean, with a shift of {SHIFT * 1e3:g} ms; "
             "a failure counts as the time limit."
         )
-        return Table("Success and time", [*columns, Column("mean, ms", digits), Column("vs best", digits)], rows, note)
+        return Table("Success and time", [TOL, "backend", *columns], rows, note)
 
     def _phases(self) -> Table:
         rows = []
@@ -109,19 +110,19 @@ class Measures:
             solved = cells[cells["solved"]]
             medians = [solved[name].dropna().median() for name in (*PHASES, "iterations")]
             rows.append([backend, *(seconds * 1e3 for seconds in medians[:-1]), medians[-1], cells["peak_mib"].max()])
-        columns = [Column("backend"), *(Column(f"{phase}, ms", "{:,.2f}".format) for phase in PHASES)]
+        columns = [Column(f"{phase}, ms", "{:,.2f}".format) for phase in PHASES]
         columns += [Column("iterations", "{:,.0f}".format), Column("peak, MiB", "{:,.0f}".format)]
         note = (
             "Medians over what each backend solved, and its process's peak memory over all runs. Certifying is not "
             "counted as a backend's time. A backend that forms no dense matrix computes the kernel within its solve."
         )
-        return Table("Where the time goes", columns, rows, note)
+        return Table("Where the time goes", ["backend", *columns], rows, note)
 
     def _statuses(self) -> Table:
         counts = Counter((row["backend"], row["status"]) for row in self.rows)
         statuses = sorted({status for _, status in counts}, key=lambda status: (status != "optimal", status))
         rows = [[backend, *(counts[backend, status] for status in statuses)] for backend in self.backends]
-        return Table("How the runs ended", [Column("backend"), *(Column(s, "{:,}".format) for s in statuses)], rows)
+        return Table("How the runs ended", ["backend", *(Column(s, "{:,}".format) for s in statuses)], rows)
 
     def _agreement(self) -> Table:
         agree, both = self.agreement()
@@ -129,7 +130,7 @@ class Measures:
             [backend, *(a / n if n else None for a, n in zip(agree[i], both[i], strict=True))]
             for i, backend in enumerate(self.backends)
         ]
-        return Table("Agreement", [Column("backend"), *(Column(name, _share) for name in self.backends)], rows)
+        return Table("Agreement", ["backend", *(Column(name, _share) for name in self.backends)], rows)
 
     def _times(self) -> Table:
         rows = []
@@ -140,7 +141,7 @@ class Measures:
             }
             rows.append([problem, cells["size"].max(), tol, *map(outcome.get, self.backends)])
         columns = [Column(name, lambda v: v if isinstance(v, str) else digits(v)) for name in self.backends]
-        return Table("Each problem, in ms", [Column("problem"), Column("size", "{:,}".format), TOL, *columns], rows)
+        return Table("Each problem, in ms", ["problem", Column("size", "{:,}".format), TOL, *columns], rows)
 
 
 def tolerance(tol: float) -> str:

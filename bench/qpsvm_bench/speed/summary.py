@@ -7,8 +7,8 @@ from statistics import geometric_mean
 from typing import Any
 
 from qpsvm._util.atomic import replacing
+from qpsvm._util.display import Column, Table, digits
 from qpsvm_bench._support import machine
-from qpsvm_bench.reporting.tables import Column, Table, digits
 from qpsvm_bench.speed.contestants import BATCH_ROWS, OURS
 
 BEST = "best peer"
@@ -18,6 +18,7 @@ MEASURES = {
     "batch": (f"Prediction of {BATCH_ROWS:,} rows", "ms", 1e3),
     "single": ("Prediction of one row", "ms", 1e3),
 }
+LABELS = ("kind", "workload")
 MEAN = "geometric mean"
 
 Heat = dict[str, dict[str, Any]]
@@ -81,8 +82,7 @@ class Summary:
         return f"{machine.sentence(machine.describe())}. Threads: {self.threads}. {versions}."
 
     def tables(self) -> list[Table]:
-        labels = [Column("kind"), Column("workload")]
-        tables = [self._times(measure, labels) for measure in MEASURES if any(measure in r for r in self.results)]
+        tables = [self._times(measure) for measure in MEASURES if any(measure in r for r in self.results)]
         checks = [Column("rows", "{:,}".format), Column("support vectors", "{:,}".format)]
         checks += [
             Column("KKT violation", "{:.1e}".format),
@@ -93,7 +93,7 @@ class Summary:
             + [result.get("peak_mib") for result in heat.values()]
             for heat in self.heats
         ]
-        tables.append(Table("qpsvm's models, checked in NumPy; peak memory of each process", labels + checks, rows))
+        tables.append(Table("qpsvm's models, checked in NumPy; peak memory of each process", [*LABELS, *checks], rows))
         paths = [
             [r["kind"], r["workload"], r["path"], r["separate_fits"], r["separate_fits"] / r["path"]]
             for r in self.results
@@ -102,13 +102,13 @@ class Summary:
         columns = [Column("path, s", digits), Column("separate fits, s", digits), Column("ratio", _ratio)]
         if len(paths) > 1:
             paths.append(["all", MEAN, None, None, geometric_mean(row[-1] for row in paths)])
-        tables.append(Table("Ten values of C", labels + columns, paths))
-        tables.append(Table("Start-up", [Column("job"), Column("s", digits)], list(self.startup.items())))
+        tables.append(Table("Ten values of C", [*LABELS, *columns], paths))
+        tables.append(Table("Start-up", ["job", Column("s", digits)], list(self.startup.items())))
         return [table for table in tables if table.rows]
 
-    def _times(self, measure: str, labels: list[Column]) -> Table:
+    def _times(self, measure: str) -> Table:
         title, unit, factor = MEASURES[measure]
-        columns = [Column(name, "{}".format) for name in self.names] + [Column(f"vs {p}", _ratio) for p in self.rivals]
+        columns = [Column(name, str) for name in self.names] + [Column(f"vs {p}", _ratio) for p in self.rivals]
         rows: list[list[Any]] = []
         for kind, heats in self.kinds.items():
             for heat in heats:
@@ -116,7 +116,7 @@ class Summary:
                 rows.append([*_label(heat), *times, *(lead([heat], peer, measure) for peer in self.rivals)])
             if self.rivals and len(heats) > 1:
                 rows.append([kind, MEAN, *[None] * len(self.names), *(lead(heats, p, measure) for p in self.rivals)])
-        return Table(f"{title}, in {unit}", labels + columns, rows)
+        return Table(f"{title}, in {unit}", [*LABELS, *columns], rows)
 
     def markdown(self) -> str:
         return "".join(f"### {table.title}\n\n{table.markdown()}\n" for table in self.tables()) + self.setting() + "\n"
