@@ -22,6 +22,7 @@ from qpsvm._util.arrays import as_matrix, to_dense
 from qpsvm._util.atomic import replacing
 from qpsvm._util.display import plain
 from qpsvm.errors import InputError
+from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.labels import row_weights
 from qpsvm.models.model import Model
 
@@ -99,21 +100,22 @@ def kkt(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, pair: in
     if not 0 <= pair < len(model.solutions):
         raise InputError(f"pair must be from 0 to {len(model.solutions) - 1}, not {pair}.")
     f = model.decision_function(X, shape="ovo").reshape(model.n_rows, -1)[:, pair]
-    alpha, C = model.solutions[pair].alpha, model.settings.C
+    alpha, options = model.solutions[pair].alpha, FORMULATIONS[model.formulation].options
+    upper = model.settings.C if "C" in options else 1.0
     rows: Any = slice(None)
     if model.classes is not None:
         first, second = model.classes[list(model.pairs[pair])]
         rows = (y == first) | (y == second) | (len(model.classes) == 2)
         if rows.sum() != len(alpha):
             raise InputError(f"y has {rows.sum():,} rows of this pair, but it was trained on {len(alpha):,}.")
-        margin, edge, upper = np.where(y == second, f, -f)[rows], 1.0, C if model.formulation == "c_svc" else 1
+        margin, edge = np.where(y == second, f, -f)[rows], 1.0
         x_name = "margin, y f(x)" + f" for {first} against {second}" * (len(model.classes) > 2)
     elif model.kind == "regression":
-        alpha, margin, upper, x_name = alpha[: len(y)] - alpha[len(y) :], y - f, C, "residual, y - f(x)"
+        alpha, margin, x_name = alpha[: len(y)] - alpha[len(y) :], y - f, "residual, y - f(x)"
         multipliers = model.solution.certificate.multipliers  # nu-SVR finds its own tube, between these two.
-        edge = model.settings.epsilon if model.formulation == "epsilon_svr" else float(np.ptp(multipliers)) / 2
+        edge = model.settings.epsilon if "epsilon" in options else float(np.ptp(multipliers)) / 2
     else:
-        margin, edge, upper, x_name = f, 0.0, 1, "decision value, f(x)"
+        margin, edge, x_name = f, 0.0, "decision value, f(x)"
     ax = ax or _new_figure().subplots()
     y_name = "alpha - alpha*" if model.kind == "regression" else "alpha"
     if weights is not None:

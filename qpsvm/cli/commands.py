@@ -212,8 +212,9 @@ def backends(as_json: bool) -> None:
 
 def _show(data: Dataset, given: dict[str, Any]) -> None:
     from qpsvm._util.display import text_table
+    from qpsvm.cli.inputs import kind_of
 
-    click.echo(text_table(*data.summary(classes=not given.get("formulation", "").endswith("svr"))) + "\n")
+    click.echo(text_table(*data.summary(classes=kind_of(given) != "regression")) + "\n")
 
 
 def _account(data: Dataset) -> dict[str, Any]:

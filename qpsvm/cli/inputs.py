@@ -12,19 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm import files
+from qpsvm import FORMULATIONS, Task, files
 from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files.source import is_built_in
-from qpsvm.models.task import Task
 
-USED_BY = {
-    "C": ("formulation", ("c_svc", "epsilon_svr", "nu_svr")),
-    "nu": ("formulation", ("nu_svc", "nu_svr", "one_class")),
-    "epsilon": ("formulation", ("epsilon_svr",)),
-    "degree": ("kernel", ("poly",)),
-    "coef0": ("kernel", ("poly", "sigmoid")),
+DEFAULTS = {name: parameter.default for name, parameter in signature(Task).parameters.items()}
+TAKES = {
+    "formulation": {name: formulation.options for name, formulation in FORMULATIONS.items()},
+    "kernel": {"poly": ("degree", "coef0"), "sigmoid": ("coef0",)},
 }
+"""The options that have an effect only with some formulations, or with some kernels."""
 
 
 def take_format(options: dict[str, Any]) -> files.Format:
@@ -43,13 +41,20 @@ def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str,
         data = replace(data, notes=(*data.notes, f"scaled {given['scale']}"))
     if source == "diabetes" and is_built_in(source) and data.continuous:
         given.setdefault("formulation", "epsilon_svr")
-    _check_labels(data, given.get("formulation"))
+    kind = kind_of(given)
+    _check_labels(data, kind, "formulation" in given)
     _warn_of_unused(given)
-    if given.get("formulation", "").endswith("svc") and data.continuous and data.y.dtype.kind == "f":
+    if kind == "classification" and data.continuous and data.y.dtype.kind == "f":
         data = replace(data, y=np.array(data.preparation.spell(data.y)))  # `fit` takes fractions as classes only so.
     if given.get("class_weight", "balanced") != "balanced" and data.y is not None:
         given["class_weight"] = _class_weights(given["class_weight"], data)
     return data, given
+
+
+def kind_of(given: dict[str, Any]) -> str | None:
+    """What the formulation learns. None for an unknown one, which the library refuses."""
+    formulation = FORMULATIONS.get(given.get("formulation", DEFAULTS["formulation"]))
+    return formulation.kind if formulation else None
 
 
 def allow_local_plugins(backends: str | None) -> None:
@@ -73,33 +78,35 @@ def check_output(path: str, *inputs: str) -> None:
         raise InputError(f"Cannot write {path}: it or its folder is read-only.")
 
 
-def _check_labels(data: files.Dataset, formulation: str | None) -> None:
-    if formulation == "one_class":
+def _check_labels(data: files.Dataset, kind: str | None, chosen: bool) -> None:
+    if kind == "outliers":
         return
     if data.y is None:
         raise InputError(f"{data.source} has no labels, and only --formulation one_class trains without them.")
     label = f"The label column {data.label!r}" if data.label else "The label"
     other = " If another column is the label, name it with --label." * bool(data.label)
     values = np.unique(data.y)
-    if len(values) == 1 and formulation in (None, "c_svc", "nu_svc"):
+    if len(values) == 1 and kind == "classification":
         raise InputError(
             f"{label} has only one class, {data.preparation.spell(values)[0]!r}, and a classifier needs two.{other} "
             "To find outliers, pass --formulation one_class."
         )
-    if formulation is None and data.continuous:
+    if not chosen and data.continuous:
         raise InputError(
             f"{label} has {len(values):,} distinct values from {values[0]:g} to {values[-1]:g}, like a regression "
             f"target. Pass --formulation epsilon_svr for regression, or --formulation c_svc if each is a class.{other}"
         )
-    if formulation in ("epsilon_svr", "nu_svr") and data.y.dtype.kind == "U":
+    if kind == "regression" and data.y.dtype.kind == "U":
         raise InputError(f"{label} holds texts such as {str(data.y[0])!r}, but regression needs numbers.{other}")
 
 
 def _warn_of_unused(given: dict[str, Any]) -> None:
     """`--nu 0.1` alone does not choose a nu model, though it looks as if it did."""
-    for name, (choice, users) in USED_BY.items():
-        if name in given and given.get(choice, signature(Task).parameters[choice].default) not in users:
-            warnings.warn(f"--{name} has no effect unless --{choice} is {' or '.join(users)}.", stacklevel=1)
+    for choice, takes in TAKES.items():
+        for name in given:
+            users = sorted(user for user, options in takes.items() if name in options)
+            if users and given.get(choice, DEFAULTS[choice]) not in users:
+                warnings.warn(f"--{name} has no effect unless --{choice} is {' or '.join(users)}.", stacklevel=1)
 
 
 def _class_weights(text: str, data: files.Dataset) -> dict[Any, float]:

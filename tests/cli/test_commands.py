@@ -147,6 +147,11 @@ def test_what_a_plug_in_prints_stays_out_of_the_json():
 @pytest.mark.filterwarnings("always:--nu")
 def test_an_option_that_the_model_does_not_use_is_pointed_out():
     assert "--nu has no effect" in run("fit", "xor", "-o", "m", "--nu", 0.2).stderr
+    warned = run("fit", "xor", "-o", "m", "--formulation", "nu_svc", "--nu", 0.2, "-C", 2, "--coef0", 1).stderr
+    assert sorted(warned.splitlines()) == [
+        "Warning: --C has no effect unless --formulation is c_svc or epsilon_svr or nu_svr.",
+        "Warning: --coef0 has no effect unless --kernel is poly or sigmoid.",
+    ]
     assert not run("fit", "xor", "-o", "m", "--nu", 0.2, "--formulation", "nu_svc").stderr
 
 

@@ -22,14 +22,15 @@ Case = tuple[str, str, float]
 
 def summarise(X: Any, task: qpsvm.Task, qp: qpsvm.QP, solution: qpsvm.Solution) -> dict[str, Any]:
     """The objective, b and some decision values, each with a bound on its distance from the optimum's."""
-    raw = solution.raw
-    if not math.isfinite(raw.objective):
+    certificate = solution.certificate
+    objective = certificate.objective
+    if not math.isfinite(objective):
         return {}
     # For an indefinite kernel, or an answer that is off by more than its own size, the gap bounds nothing.
-    if solution.convexity.name not in ("BY_CONSTRUCTION", "VERIFIED") or not raw.close(1):
-        return {"objective": raw.objective}
+    if solution.convexity.name not in ("BY_CONSTRUCTION", "VERIFIED") or not certificate.close(1):
+        return {"objective": objective}
     doubt = uncertainty(qp, solution)
-    kept = {"objective": raw.objective, "objective_error": doubt.objective + ROUNDING * abs(raw.objective)}
+    kept = {"objective": objective, "objective_error": doubt.objective + ROUNDING * abs(objective)}
     try:
         model = qpsvm.Model.from_solutions(task, [solution])
     except qpsvm.NotSeparableError:
@@ -41,11 +42,12 @@ def summarise(X: Any, task: qpsvm.Task, qp: qpsvm.QP, solution: qpsvm.Solution) 
     lever = np.linalg.norm(task.shift) if task.shift is not None and model.kernel.name == "linear" else 0
     # A kernel that is definite only once centred bounds the decision values, but not b by itself.
     errors = np.array([doubt.b + doubt.w * lever if qp.gram.definite else np.inf, 2 * doubt.b])
-    if task.formulation == "nu_svc":  # Its values are divided by rho, which is itself uncertain.
-        rho = (raw.multipliers[1] - raw.multipliers[0]) / 2
+    # With an equality for each class, the margin rho is solved for. It divides the values, and is itself uncertain.
+    if model.kind == "classification" and len(certificate.multipliers) == 2:
+        rho = solution.alpha.sum() / model.alpha.sum()
         errors = (errors + size * doubt.b) / (rho - doubt.b) if rho > doubt.b else errors + np.inf
-    if task.formulation == "one_class":  # Its model moves b outwards, so that a point on the boundary is an inlier.
-        errors += abs(model.b - raw.multipliers[0])
+    if model.kind == "outliers":  # Its model moves b outwards, so that a point on the boundary is an inlier.
+        errors += abs(model.b - certificate.multipliers[0])
     errors += ROUNDING * size
     return kept | {"b": model.b, "b_error": errors[0], "decisions": decisions.tolist(), "decision_error": errors[1]}
 

@@ -123,6 +123,8 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
     options = {key: value for key, value in given.items() if key in OPTIONS}
     if sum(source is not None for source in (table.data, table.generate, table.X)) != 1:
         raise qpsvm.InputError("Give exactly one of 'data', 'generate' and, from Python, 'X'.")
+    formulation = qpsvm.FORMULATIONS.get(str(table.formulation or "c_svc"))  # `dual` refuses an unknown one.
+    kind = formulation.kind if formulation else None
     typed: dict[str, Any] = {}
     if table.data is not None:
         data = read(table)
@@ -131,7 +133,7 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
     elif unused := sorted({"scale", *READING, *FORM} & set(given)):
         raise qpsvm.InputError(f"{unused[0]!r} says how to read 'data', which this problem does not have.")
     elif table.generate is not None:
-        X, y = checked(Synthetic, recipe, "generate").generate(regression=str(table.formulation).endswith("_svr"))
+        X, y = checked(Synthetic, recipe, "generate").generate(regression=kind == "regression")
     else:
         X, y = table.X if hasattr(table.X, "shape") else np.asarray(table.X), table.y
         X = X.to_numpy() if hasattr(X, "to_numpy") else X.tocsr() if hasattr(X, "tocsr") else X
@@ -152,7 +154,7 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
         )
         if table.sample_weight is not None:
             options["sample_weight"] = row_weights(table.sample_weight, n)[rows]
-    if table.formulation in (None, "c_svc", "nu_svc") and (classes := len(np.unique(y))) > 2:
+    if kind == "classification" and (classes := len(np.unique(y))) > 2:
         raise qpsvm.InputError(
             f"The label has {classes:,} classes, and one QP separates two. Set some against the rest with "
             f'positive = {np.unique(y)[:1].tolist()}, or for regression set formulation = "epsilon_svr".'

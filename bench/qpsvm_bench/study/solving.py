@@ -59,14 +59,14 @@ def solve(
         return {"status": "failed", "message": str(error)}, False
     except BaseException:  # Also a solver's own sys.exit().
         return {"status": "crashed", "message": traceback.format_exc()}, False
-    raw, timings = solution.raw, solution.timings
+    certificate, timings = solution.certificate, solution.timings
     outcome = {
         "status": str(solution.status),
         "seconds": timings["kernel"] + timings["setup"] + timings["solve"],
-        "gap": raw.gap,
-        "infeasibility": raw.infeasibility,
+        "gap": certificate.gap,
+        "infeasibility": certificate.infeasibility,
         "claim": str(solution.claim),
-        "false_success": solution.claim is qpsvm.Claim.SOLVED and not raw.close(request["tol"]),
+        "false_success": solution.claim is qpsvm.Claim.SOLVED and not solution.raw.close(request["tol"]),
         "attempts": len(solution.attempts),
         "iterations": None if solution.iterations is None else int(solution.iterations),
         "timings": {phase: seconds for phase, seconds in timings.items() if phase != "refine"},
