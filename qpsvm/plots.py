@@ -179,9 +179,8 @@ def side_by_side(
 
 def check_format(path: str | os.PathLike[str]) -> None:
     """Refuse a file name that tells matplotlib no format."""
-    if Path(path).suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes().keys() - {
-        "pgf"
-    }:  # It needs TeX.
+    formats = FigureCanvasBase.get_supported_filetypes().keys() - {"pgf"}  # That one needs TeX.
+    if Path(path).suffix.lower()[1:] not in formats:
         raise InputError(f"Cannot tell the picture format of {str(path)!r}. End its name with .png, .svg or .pdf.")
 
 
@@ -203,9 +202,8 @@ def save_side_by_side(path: str | os.PathLike[str], report: Comparison, X: Any, 
 def _contours(ax: Axes, u: Any, v: Any, f: Any, margins: bool) -> None:
     for level in (-1, 0, 1) if margins else (0,):
         if f.count() and f.min() < level < f.max():
-            ax.contour(
-                u, v, f, [level], colors=INK, linewidths=0.7 if level else 1.3, linestyles="--" if level else "-"
-            )
+            width, dashes = (0.7, "--") if level else (1.3, "-")
+            ax.contour(u, v, f, [level], colors=INK, linewidths=width, linestyles=dashes)
 
 
 def _is_planar(model: Model) -> bool:

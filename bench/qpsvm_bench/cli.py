@@ -8,25 +8,14 @@ import click
 
 import qpsvm
 import qpsvm_bench
-from qpsvm._util.atomic import replacing
+from qpsvm._util.atomic import check_output, write_text
+from qpsvm._util.display import counted, plain_lines, text_table
 from qpsvm.cli import guard
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 RESULTS = click.Path(exists=True, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
 POSITIVE = click.FloatRange(0, min_open=True)
-
-
-def _output(*suffixes: str) -> dict[str, Any]:
-    """Arguments for an option that names a file to write. A bad name fails now, not after an hour of timing."""
-
-    def check(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-        if path and not path.parent.is_dir():
-            raise click.BadParameter(f"the folder {path.parent} does not exist.")
-        if path and suffixes and path.suffix.lower() not in suffixes:
-            raise click.BadParameter(f"the name must end in one of {', '.join(suffixes)}.")
-        return path
-
-    return {"type": click.Path(dir_okay=False, writable=True, path_type=Path), "callback": check}
 
 
 def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str]:
@@ -34,9 +23,7 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
 
 
 def _say(text: str) -> None:
-    from qpsvm._util.display import plain
-
-    click.echo("\n".join(map(plain, text.splitlines())), err=True)
+    click.echo(plain_lines(text), err=True)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120})
@@ -56,7 +43,6 @@ def run(study: str, out: Path, scheduler: str | None, quiet: bool) -> None:
 
     STUDY is a TOML file, or one of the shipped studies: quick, hard.
     """
-    from qpsvm._util.display import counted, text_table
     from qpsvm_bench.study import execution
 
     rows = execution.run(study, out, scheduler=scheduler, progress=not quiet)
@@ -94,9 +80,9 @@ def check(folder: Path, baseline: Path, slowdown: float | None) -> None:
 @click.option("--predict/--no-predict", default=True, help="Time prediction too.")
 @click.option("--path", is_flag=True, help="Also time qpsvm.path over ten values of C, against separate fits.")
 @click.option("--startup", is_flag=True, help="Also time the import and the first fit, with and without compilation.")
-@click.option("--json", "json_file", **_output(), help="Write every measurement.")
-@click.option("--markdown", **_output(), help="Write the tables as Markdown.")
-@click.option("--plot", **_output(".png", ".svg", ".pdf"), help="Draw the fit ratios.")
+@click.option("--json", "json_file", type=OUTPUT, help="Write every measurement.")
+@click.option("--markdown", type=OUTPUT, help="Write the tables as Markdown.")
+@click.option("--plot", type=OUTPUT, help="Draw the fit ratios: .png, .svg or .pdf.")
 @guard
 def speed(
     file: Path | None,
@@ -118,16 +104,20 @@ def speed(
     from qpsvm_bench._support import machine
     from qpsvm_bench.speed import race, suite, workloads
 
+    for target in filter(None, (json_file, markdown, plot)):  # A bad name fails now, not after an hour of timing.
+        check_output(target)
+    if plot:
+        qpsvm.plots.check_format(plot)
     chosen = workloads.select(workloads.read(file or workloads.GENERATED), kinds, only)
     names = suite.present(contestants, _say)
     if not names or (plot and (len(names) < 2 or race.OURS not in names)):
         raise qpsvm.InputError("Too few contestants: a run needs one, and --plot needs qpsvm and a peer.")
     summary = suite.run(chosen, names, race.Rules(threads or machine.describe()["cores"], **rules), startup, _say)
     click.echo("\n\n".join([*(table.text() for table in summary.tables()), summary.setting()]))
-    for target, text in ((json_file, json.dumps(summary.to_json(), indent=1)), (markdown, summary.markdown())):
-        if target:
-            with replacing(target) as scratch:
-                scratch.write_text(text, encoding="utf-8")
+    if json_file:
+        write_text(json_file, json.dumps(summary.to_json(), indent=1))
+    if markdown:
+        write_text(markdown, summary.markdown())
     if plot:
         summary.plot(plot)
     failures = [result for result in summary.results if "error" in result]

@@ -73,11 +73,8 @@ def check(
         for pair in product(old[case], new[case]):
             moved |= answers.differences(*pair)
         was, now = (statistics.median(row["seconds"] for row in rows[case]) for rows in (old, new))
-        if (
-            slowdown
-            and before["status"] == after["status"] == "optimal"
-            and now > max(slowdown * was, was + NOISE_SECONDS)
-        ):
+        both_solved = before["status"] == after["status"] == "optimal"
+        if slowdown and both_solved and now > max(slowdown * was, was + NOISE_SECONDS):
             moved["time"] = f"{was:.3g} s -> {now:.3g} s, {now / was:.1f} times as long"
         # Generated or scaled data can differ in its last bits between machines, so this alone is no regression.
         cause = " (the data or its options changed)" if before["data"] != after["data"] else ""

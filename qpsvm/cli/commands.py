@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,9 +13,6 @@ import qpsvm
 from qpsvm.cli import options as shared
 from qpsvm.cli.exits import guard
 from qpsvm.errors import InputError
-
-if TYPE_CHECKING:
-    from qpsvm.files import Dataset
 
 DATA = """DATA is a LIBSVM, CSV, TSV, xlsx or npz file, plain or compressed, or - for standard input, or one of the
 built-in sets breast-cancer, iris, wine, digits, diabetes, xor and moons."""
@@ -40,15 +37,15 @@ def main() -> None:
 @click.option("--backend", metavar="NAME", help="See `qpsvm backends`; or module:attribute.  [default: auto]")
 @shared.problem
 @shared.solving
-@shared.columns
-@shared.form
+@shared.training_data
 @shared.as_json
 @guard
 def fit(source: str, output: str, as_json: bool, **options: Any) -> None:
     """Train a model, and save it with its scaling and encoding."""
     import numpy as np
 
-    from qpsvm.cli.inputs import allow_local_plugins, check_output, load
+    from qpsvm._util.atomic import check_output
+    from qpsvm.cli.inputs import allow_local_plugins, load
 
     check_output(output, source)
     if output == "-" or output.lower().endswith((".csv", ".tsv", ".xlsx")):
@@ -94,9 +91,9 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
 
     Columns are matched by name, and are encoded and scaled as in training.
     """
-    from qpsvm._util.atomic import replacing
+    from qpsvm._util.atomic import check_output, write_text
     from qpsvm._util.display import counted, csv_text, plain, text_table
-    from qpsvm.cli.inputs import check_output, take_format
+    from qpsvm.cli.inputs import take_format
 
     model, output = qpsvm.load(model_file), None if output == "-" else output
     if output:
@@ -107,9 +104,7 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
     result = qpsvm.files.predict(model, source, form=form, **options)
     lines, scores = result.lines, result.scores
     if output:
-        text = csv_text(zip(lines)) if output.lower().endswith(".csv") else "\n".join(lines) + "\n"
-        with replacing(output) as scratch:
-            scratch.write_text(text, encoding="utf-8")
+        write_text(output, csv_text(zip(lines)) if output.lower().endswith(".csv") else "\n".join(lines) + "\n")
     if as_json:
         inline = {} if output else {"predictions": lines}
         _print_json(n_rows=len(lines), n_predicted=len(result.values), **scores, notes=result.notes, **inline)
@@ -131,14 +126,13 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
 @click.option("--plot", metavar="FILE", help="Save their boundaries (two features) or KKT pictures: .png, .svg, .pdf.")
 @shared.problem
 @shared.solving
-@shared.columns
-@shared.form
+@shared.training_data
 @shared.as_json
 @guard
 def compare(source: str, backends: str | None, plot: str | None, as_json: bool, **options: Any) -> None:
     """Solve one problem with several backends; exit 1 if they disagree."""
-    from qpsvm.cli.inputs import allow_local_plugins, check_output, load
-    from qpsvm.preparation import scaled
+    from qpsvm._util.atomic import check_output
+    from qpsvm.cli.inputs import allow_local_plugins, load
 
     allow_local_plugins(backends)
     if plot:
@@ -149,7 +143,7 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
         _show(data, given)
     names = None if backends is None else backends.replace(",", " ").split()
     scale = given.pop("scale", None)
-    X = scaled(data.X, scale)
+    X = qpsvm.preparation.scaled(data.X, scale)
     with redirect_stdout(sys.stderr):
         report = qpsvm.compare(X, data.y, names, progress=True, **given)
     if as_json:
@@ -171,18 +165,17 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
 @click.argument("source", metavar="DATA")
 @click.option("-o", "--output", metavar="FILE", required=True, help="Its suffix is the format: .qps, .npz or .mat.")
 @shared.problem
-@shared.columns
-@shared.form
+@shared.training_data
 @shared.as_json
 @guard
 def export(source: str, output: str, as_json: bool, **options: Any) -> None:
     """Write the dual QP as a file for other solvers."""
-    from qpsvm.cli.inputs import check_output, load
-    from qpsvm.preparation import scaled
+    from qpsvm._util.atomic import check_output
+    from qpsvm.cli.inputs import load
 
     check_output(output, source)
     data, given = load(source, options)
-    task = qpsvm.Task(scaled(data.X, given.pop("scale", None)), data.y, **given)
+    task = qpsvm.Task(qpsvm.preparation.scaled(data.X, given.pop("scale", None)), data.y, **given)
     if task.classes is not None and len(task.classes) > 2:
         raise InputError(f"{source} has {len(task.classes)} classes, and one QP separates two. Keep the rows of two.")
     qp = task.qp()
@@ -210,14 +203,14 @@ def backends(as_json: bool) -> None:
         click.echo(text_table("Backends", ("name", "available", "what"), table))
 
 
-def _show(data: Dataset, given: dict[str, Any]) -> None:
+def _show(data: qpsvm.files.Dataset, given: dict[str, Any]) -> None:
     from qpsvm._util.display import text_table
     from qpsvm.cli.inputs import kind_of
 
     click.echo(text_table(*data.summary(classes=kind_of(given) != "regression")) + "\n")
 
 
-def _account(data: Dataset) -> dict[str, Any]:
+def _account(data: qpsvm.files.Dataset) -> dict[str, Any]:
     return {"n_rows": data.X.shape[0], "n_features": data.X.shape[1], "label": data.label, "notes": data.notes}
 
 

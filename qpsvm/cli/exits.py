@@ -50,6 +50,6 @@ def guard(command: Callable[P, T]) -> Callable[P, T]:
 
 
 def _say(kind: str, message: object) -> None:
-    from qpsvm._util.display import plain
+    from qpsvm._util.display import plain_lines
 
-    click.echo(f"{kind}: " + "\n".join(map(plain, str(message).split("\n"))), err=True)
+    click.echo(plain_lines(f"{kind}: {message}"), err=True)

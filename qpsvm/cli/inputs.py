@@ -1,13 +1,10 @@
 """From a command's options to the data and the keyword arguments of the library's calls."""
 
-from __future__ import annotations
-
 import os
 import sys
 import warnings
 from dataclasses import fields, replace
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,21 +58,6 @@ def allow_local_plugins(backends: str | None) -> None:
     """Let `module:attribute` name a file in the current folder, as it does in Python and in a study."""
     if backends and ":" in backends:
         sys.path.append(os.getcwd())  # Last, so that no file there can stand in for a library.
-
-
-def check_output(path: str, *inputs: str) -> None:
-    """Refuse before the work starts a path that cannot be written, or whose loss would be a slip."""
-    target = Path(path).resolve()
-    if any(target.is_file() and os.path.isfile(source) and target.samefile(source) for source in inputs):
-        raise InputError(f"The output {path} is also an input, and would be overwritten. Choose another name.")
-    if target.is_dir():
-        raise InputError(f"The output {path} is a folder. Name a file.")
-    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device.
-        return
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
-    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
-        raise InputError(f"Cannot write {path}: it or its folder is read-only.")
 
 
 def _check_labels(data: files.Dataset, kind: str | None, chosen: bool) -> None:

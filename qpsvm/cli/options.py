@@ -50,7 +50,14 @@ solving = _together(
     click.option("--time-limit", type=float, metavar="SECONDS", help="Stop after this long."),
     click.option("--refine/--no-refine", default=None, help="Move the backend's answer to exact bounds.  [default]"),
 )
-columns = _together(
+form = _together(
+    click.option("--header/--no-header", default=None, help="Whether a table names its columns.  [default: detected]"),
+    click.option("--separator", metavar="CHAR", help="A character, tab or space.  [default: detected]"),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: detected]"),
+    click.option("--encoding", metavar="NAME", help="For text that is not UTF-8 or UTF-16, such as cp1252."),
+    click.option("--sheet", metavar="NAME", help="For a workbook with several tables."),
+)
+training_data = _together(
     click.option(
         "--scale",
         type=click.Choice(["standard", "minmax", "maxabs"]),
@@ -63,12 +70,6 @@ columns = _together(
     click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out, or several: a,b."),
     click.option("--categorical", metavar="COLUMN", multiple=True, help="Take a column as text, or several: a,b."),
     click.option("--missing", type=click.Choice(["error", "drop"]), help="Refuse incomplete rows, or leave them out."),
-)
-form = _together(
-    click.option("--header/--no-header", default=None, help="Whether a table names its columns.  [default: detected]"),
-    click.option("--separator", metavar="CHAR", help="A character, tab or space.  [default: detected]"),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: detected]"),
-    click.option("--encoding", metavar="NAME", help="For text that is not UTF-8 or UTF-16, such as cp1252."),
-    click.option("--sheet", metavar="NAME", help="For a workbook with several tables."),
+    form,
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

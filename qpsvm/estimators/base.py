@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeAlias
+from dataclasses import make_dataclass, replace
+from inspect import get_annotations
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -19,7 +21,9 @@ from qpsvm.estimators.layout import Layout
 from qpsvm.models.fitting import fit
 from qpsvm.models.model import Model
 from qpsvm.qp.certificate import Certificate
+from qpsvm.solving.protocol import BackendLike
 
+T = TypeVar("T")
 KernelLike: TypeAlias = str | Callable[[Any, Any], Any]
 _PLAIN = (np.ndarray, csr_array, csr_matrix)
 _OPTIONS = ("kernel", "degree", "gamma", "coef0", "C", "nu", "epsilon", "class_weight", "tol", "backend")
@@ -33,11 +37,32 @@ def _fitted(name: str, doc: str) -> Any:
     return property(lambda estimator: getattr(estimator._fitted_layout(), name), doc=doc)
 
 
+@dataclass_transform(eq_default=False, kw_only_default=True)
+def parameters(cls: type[T]) -> type[T]:
+    """Give an estimator a constructor that stores its annotated public attributes, the inherited ones too.
+
+    The estimator does not itself become a dataclass, because Dask would then take any two fits of it for equal.
+    """
+    bases = [base for base in reversed(cls.__mro__) if base.__module__.startswith(__package__)]
+    types = {name: kind for base in bases for name, kind in get_annotations(base).items()}
+    fields = [(name, kind, getattr(cls, name)) for name, kind in types.items() if not name.startswith("_")]
+    cls.__init__ = vars(make_dataclass(cls.__name__, fields, kw_only=True))["__init__"]  # type: ignore[method-assign]
+    return cls
+
+
+@parameters
 class BaseSVM(BaseEstimator):
     _formulation: ClassVar[str]
-    kernel: KernelLike
-    max_iter: int
-    verbose: bool | int
+    kernel: KernelLike = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-6
+    shrinking: bool = True
+    cache_size: float = 200
+    verbose: bool | int = False
+    max_iter: int = -1
+    backend: BackendLike = "auto"
 
     support_ = _fitted("support", "The training rows that are support vectors, grouped by class.")
     support_vectors_ = _fitted("support_vectors", "Those rows. Empty for a precomputed kernel.")
@@ -45,10 +70,6 @@ class BaseSVM(BaseEstimator):
     dual_coef_ = _fitted("dual_coef", "Their coefficients in the decision functions.")
     intercept_ = _fitted("intercept", "The constant of each decision function.")
     coef_ = _fitted("coef", "The weight of each feature in each decision function, for a linear kernel.")
-
-    def _keep(self, parameters: dict[str, Any]) -> None:
-        """Store a constructor's arguments as they came, as scikit-learn requires."""
-        self.__dict__.update((name, value) for name, value in parameters.items() if name != "self")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -83,6 +104,11 @@ class BaseSVM(BaseEstimator):
         iterations = [solution.iterations or 0 for solution in model.solutions]
         self.n_iter_ = iterations[0] if model.classes is None else np.array(iterations, np.int32)
         return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The target of each row or, from OneClassSVM, +1 for an inlier and -1 for an outlier."""
+        X = self._rows(X)
+        return self.model_.predict(X)
 
     def _train(self, X: Matrix, y: Any, sample_weight: Any, options: dict[str, Any]) -> Model:
         options |= {"formulation": self._formulation, "sample_weight": sample_weight, "warning": UnfinishedFitWarning}

@@ -1,7 +1,5 @@
 """SVC and NuSVC."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -10,16 +8,18 @@ from sklearn.base import ClassifierMixin
 
 from qpsvm._util.arrays import Array, Matrix
 from qpsvm.errors import InputError
-from qpsvm.estimators.base import BaseSVM, KernelLike
+from qpsvm.estimators.base import BaseSVM, parameters
 from qpsvm.models.labels import as_labels, class_weights, encode, row_weights
 from qpsvm.models.model import Model
-from qpsvm.solving.protocol import BackendLike
 
 
+@parameters
 class BaseSVC(ClassifierMixin, BaseSVM):
-    probability: bool
-    decision_function_shape: str
-    break_ties: bool
+    class_weight: Any = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    probability: bool = False
+    random_state: Any = None
 
     def _train(self, X: Matrix, y: Any, sample_weight: Any, options: dict[str, Any]) -> Model:
         if self.probability and self.probability != "deprecated":  # That word is scikit-learn's default since 1.9.
@@ -56,6 +56,7 @@ class BaseSVC(ClassifierMixin, BaseSVM):
         return self.model_.predict(X, self.break_ties)
 
 
+@parameters
 class SVC(BaseSVC):
     """C-support vector classification, with the parameters and attributes of `sklearn.svm.SVC`.
 
@@ -64,30 +65,10 @@ class SVC(BaseSVC):
     """
 
     _formulation = "c_svc"
-
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: KernelLike = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-6,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        backend: BackendLike = "auto",
-    ) -> None:
-        self._keep(locals())
+    C: float = 1.0
 
 
+@parameters
 class NuSVC(BaseSVC):
     """Nu-support vector classification, with the parameters and attributes of `sklearn.svm.NuSVC`.
 
@@ -96,28 +77,7 @@ class NuSVC(BaseSVC):
     """
 
     _formulation = "nu_svc"
-
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: KernelLike = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-6,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        backend: BackendLike = "auto",
-    ) -> None:
-        self._keep(locals())
+    nu: float = 0.5
 
 
 def expected_failed_checks(estimator: object) -> dict[str, str]:

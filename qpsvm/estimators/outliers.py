@@ -1,17 +1,14 @@
 """OneClassSVM."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
-from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 
 from qpsvm._util.arrays import Array
-from qpsvm.estimators.base import BaseSVM, KernelLike
-from qpsvm.solving.protocol import BackendLike
+from qpsvm.estimators.base import BaseSVM, parameters
 
 
+@parameters
 class OneClassSVM(OutlierMixin, BaseSVM):
     """Outlier detection, with the parameters and attributes of `sklearn.svm.OneClassSVM`.
 
@@ -19,23 +16,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     """
 
     _formulation = "one_class"
-
-    def __init__(
-        self,
-        *,
-        kernel: KernelLike = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-6,
-        nu: float = 0.5,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        backend: BackendLike = "auto",
-    ) -> None:
-        self._keep(locals())
+    nu: float = 0.5
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the boundary of X. y is ignored."""
@@ -54,8 +35,3 @@ class OneClassSVM(OutlierMixin, BaseSVM):
     def score_samples(self, X: Any) -> Array:
         """The kernel sum without its threshold: lower is less typical."""
         return self.decision_function(X) + self.offset_
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """+1 for an inlier and -1 for an outlier."""
-        X = self._rows(X)
-        return self.model_.predict(X)

@@ -8,7 +8,7 @@ from itertools import islice
 from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files.cells import AMBIGUOUS
-from qpsvm.files.records import Grid, Row
+from qpsvm.files.records import Grid, GridRow
 
 SAMPLE_LINES = 60  # Enough to outnumber a title.
 SAMPLE_CHARACTERS = 20_000  # Sniffing tries every dialect on the sample, so wide rows are limited too.
@@ -32,7 +32,7 @@ def delimited(text: str, separator: str | None) -> Grid:
     rows, number = [], 1
     try:
         for cells in reader:
-            rows.append(Row(number, tuple(cells)))  # The garbage collector stops visiting a tuple of strings.
+            rows.append(GridRow(number, tuple(cells)))  # The garbage collector stops visiting a tuple of strings.
             number = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
@@ -79,7 +79,7 @@ def workbook(raw: bytes, sheet: str | None) -> Grid:
     if not tables:
         return Grid([])
     top = (tables[0].start or (0, 0))[0] + 1
-    rows = [Row(number, [_text(value) for value in row]) for number, row in enumerate(tables[0].to_python(), top)]
+    rows = [GridRow(number, [_text(value) for value in row]) for number, row in enumerate(tables[0].to_python(), top)]
     return Grid(rows, notes=[f"read the sheet {tables[0].name!r}"] if len(sheets) > 1 else [])
 
 

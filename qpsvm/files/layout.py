@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
 from qpsvm.files.cells import MISSING, is_word, readings, tidy
-from qpsvm.files.records import Grid, Row, Table
+from qpsvm.files.records import Grid, GridRow, Table
 from qpsvm.preparation import Preparation, find_name
 
 HEAD_ROWS = 100  # The header is sought this far down.
@@ -54,11 +54,11 @@ def arrange(grid: Grid, header: bool | None, known: Preparation | None) -> Table
     )
 
 
-def _filled(row: Row) -> list[str]:
+def _filled(row: GridRow) -> list[str]:
     return [text.strip() for text in row.cells if text.strip()]
 
 
-def _is_remark(row: Row) -> bool:
+def _is_remark(row: GridRow) -> bool:
     """A comment or a code fence on a line of its own."""
     return len(row.cells) == 1 and row.cells[0].startswith(("# ", "##", "```"))
 
@@ -67,13 +67,13 @@ def _is_numeric(cells: list[str]) -> bool:
     return sum(bool(readings(text)) for text in cells) >= max(sum(map(is_word, cells)), 1)
 
 
-def _count(row: Row, columns: Sequence[int]) -> tuple[int, int]:
+def _count(row: GridRow, columns: Sequence[int]) -> tuple[int, int]:
     """How many of these columns hold a number in this row, and how many a word."""
     cells = [row.cells[j] for j in columns if j < len(row.cells)]
     return sum(bool(readings(text)) for text in cells), sum(map(is_word, cells))
 
 
-def _is_data(row: Row, sample: list[Row], numeric: list[int]) -> bool:
+def _is_data(row: GridRow, sample: list[GridRow], numeric: list[int]) -> bool:
     """Whether a row is more like the data below than like a title. A damaged row counts, so that it is reported."""
     numbers, words = _count(row, numeric)
     if numeric and words > numbers:
@@ -88,7 +88,7 @@ def _is_data(row: Row, sample: list[Row], numeric: list[int]) -> bool:
 
 
 def _find_header(
-    rows: list[Row], start: int, numeric: list[int], header: bool | None, known: Preparation | None
+    rows: list[GridRow], start: int, numeric: list[int], header: bool | None, known: Preparation | None
 ) -> int | None:
     if known and known.named:
         for i, row in enumerate(rows[: start + 1]):
@@ -115,7 +115,7 @@ def _find_header(
     return None
 
 
-def _is_header(rows: list[Row], numeric: list[int], known: Preparation | None) -> bool:
+def _is_header(rows: list[GridRow], numeric: list[int], known: Preparation | None) -> bool:
     """Whether a first row that has the data's own types is nonetheless the header."""
     first = [text.strip() for text in rows[0].cells]
     if known and any(text in (column.categories or ()) for column in known.columns for text in first):
@@ -146,7 +146,7 @@ def _is_header(rows: list[Row], numeric: list[int], known: Preparation | None) -
     return False
 
 
-def _has_units(rows: list[Row], at: int, numeric: list[int]) -> bool:
+def _has_units(rows: list[GridRow], at: int, numeric: list[int]) -> bool:
     """Whether the row below the header has words above all the numbers, and nothing that the data repeats."""
     if at + 2 >= len(rows):
         return False
@@ -161,7 +161,7 @@ def _name(text: str) -> str:
     return "" if text.startswith("Unnamed: ") else tidy(text.removeprefix("# "))
 
 
-def _names(header: Row, body: list[Row], width: int) -> list[str]:
+def _names(header: GridRow, body: list[GridRow], width: int) -> list[str]:
     names = [_name(text) for text in header.cells]
     if names[0] == "#" and len(names) == width + 1:
         return names[1:]
@@ -172,7 +172,7 @@ def _names(header: Row, body: list[Row], width: int) -> list[str]:
     return names
 
 
-def _columns(body: list[Row], names: list[str], width: int) -> list[Sequence[str]]:
+def _columns(body: list[GridRow], names: list[str], width: int) -> list[Sequence[str]]:
     """The body by columns, without the empty ones that trailing separators make."""
 
     def used(cells: Sequence[str]) -> int:

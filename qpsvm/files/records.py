@@ -16,7 +16,7 @@ class Format:
     sheet: str | None = None
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
     """The cells of a row, and its number as an editor or a spreadsheet shows it."""
 
     number: int
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 class Grid:
     """Rows of texts as they were saved, with any title and header still among them."""
 
-    rows: list[Row]
+    rows: list[GridRow]
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
 

@@ -234,6 +234,18 @@ def test_a_bad_parameter_is_named(parameters, cause):
         SVC(**parameters).fit(X, y).predict(X)
 
 
+def test_an_unknown_or_positional_parameter_is_refused():
+    with pytest.raises(TypeError, match="nu"):
+        SVC(nu=0.5)
+    with pytest.raises(TypeError, match="positional"):
+        SVC(1.0)
+
+
+def test_dask_tells_two_fits_with_the_same_parameters_apart():
+    tokenize = pytest.importorskip("dask.base").tokenize
+    assert tokenize(SVC().fit(*blob(20))) != tokenize(SVC().fit(*blob(30)))
+
+
 def test_masked_values_are_not_used():
     X, y = blob(20)
     with pytest.raises(qpsvm.InputError, match="NaN"):

@@ -75,9 +75,8 @@ def agreement(measures: Measures) -> Figure:
     mesh = axes.pcolormesh(share, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5)
     for (i, j), n in np.ndenumerate(both):
         colour = "white" if n and share[i, j] > 0.6 else "black"
-        axes.text(
-            j + 0.5, i + 0.5, f"{agree[i, j]}/{n}" if n else "-", ha="center", va="center", color=colour, size=7.5
-        )
+        text = f"{agree[i, j]}/{n}" if n else "-"
+        axes.text(j + 0.5, i + 0.5, text, ha="center", va="center", color=colour, size=7.5)
     centres = np.arange(len(names)) + 0.5
     axes.set_xticks(centres, names, rotation=35, ha="right", rotation_mode="anchor")
     axes.set_yticks(centres, names)

@@ -10,7 +10,7 @@ import pandas as pd
 from qpsvm import InputError
 from qpsvm._util.display import Column, Table, digits
 from qpsvm_bench.study import answers
-from qpsvm_bench.study.results import Row
+from qpsvm_bench.study.results import ResultRow
 
 SHIFT = 0.01
 """Seconds. The customary 10 s would make all solves of milliseconds look alike; 10 ms hides only timer noise."""
@@ -25,7 +25,7 @@ def shifted_geometric_mean(seconds: Any) -> float:
 class Measures:
     """`cells` has one row per tolerance, problem and backend: solved if every repeat was, in the median time."""
 
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: list[ResultRow]) -> None:
         self.rows = rows
         runs = pd.DataFrame(rows)
         self.backends = sorted(runs["backend"].unique())  # So that a backend keeps its colour from run to run.
@@ -41,9 +41,8 @@ class Measures:
         for phase in PHASES:
             runs[phase] = [timings.get(phase, np.nan) for timings in runs["timings"]]
         how = dict.fromkeys(["seconds", "error", "iterations", *PHASES], "median") | {"solved": "all"}
-        how |= dict.fromkeys(["false_success", "retried"], "any") | dict.fromkeys(
-            ["size", "time_limit", "peak_mib"], "max"
-        )
+        how |= dict.fromkeys(["false_success", "retried"], "any")
+        how |= dict.fromkeys(["size", "time_limit", "peak_mib"], "max")
         self.cells = runs.groupby([*CASE, "backend"], sort=False).agg(how).reset_index()
         self.tols = sorted(self.cells["tol"].unique(), reverse=True)
         self.problems = list(self.cells["problem"].unique())

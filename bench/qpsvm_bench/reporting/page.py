@@ -8,7 +8,8 @@ from pathlib import Path
 
 import jinja2
 
-from qpsvm._util.atomic import replacing
+from qpsvm._util.atomic import replacing, write_text
+from qpsvm._util.display import counted
 from qpsvm_bench._support import machine
 from qpsvm_bench.reporting import figures, style
 from qpsvm_bench.reporting.measures import Measures, tolerance
@@ -25,7 +26,7 @@ def report(folder: str | os.PathLike[str]) -> Path:
     tables = measures.tables()
     for name, table in tables.items():
         for suffix, text in (("tex", table.latex()), ("csv", table.csv()), ("md", table.markdown())):
-            _write(folder / f"{name}.{suffix}", text)
+            write_text(folder / f"{name}.{suffix}", text)
     images = {}
     with style.styled():
         for draw in FIGURES:
@@ -43,6 +44,7 @@ def report(folder: str | os.PathLike[str]) -> Path:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     page = environment.get_template("page.html").render(
         title=folder.resolve().name,
+        count=counted,
         measures=measures,
         tols=[tolerance(tol) for tol in measures.tols],
         settings={key: sorted({row[key] for row in rows}) for key in ("repeat", "time_limit", "threads")},
@@ -52,10 +54,5 @@ def report(folder: str | os.PathLike[str]) -> Path:
         machines=machine.distinct(row["machine"] for row in rows if row["machine"]),
         versions=results.versions(rows),
     )
-    _write(folder / "report.html", page)
+    write_text(folder / "report.html", page)
     return folder / "report.html"
-
-
-def _write(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")

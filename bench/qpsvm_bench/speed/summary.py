@@ -1,7 +1,6 @@
 """The results of a speed run as tables and a chart."""
 
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -61,9 +60,9 @@ class Summary:
         self.names = list(heats[0]) if heats else []
         self.peers = [name for name in self.names if name != OURS] if OURS in self.names else []
         self.rivals = self.peers + [BEST] * set(FLOAT64_PEERS).issubset(self.peers)
-        kinds = list(dict.fromkeys(_label(heat)[0] for heat in heats))
-        ordered = sorted(heats, key=lambda heat: kinds.index(_label(heat)[0]))
-        self.kinds = {kind: list(group) for kind, group in groupby(ordered, lambda heat: _label(heat)[0])}
+        self.kinds: dict[str, list[Heat]] = {}
+        for heat in heats:
+            self.kinds.setdefault(_label(heat)[0], []).append(heat)
         self.results = [result for heat in heats for result in heat.values()]
 
     def to_json(self) -> dict[str, Any]:
@@ -84,10 +83,8 @@ class Summary:
     def tables(self) -> list[Table]:
         tables = [self._times(measure) for measure in MEASURES if any(measure in r for r in self.results)]
         checks = [Column("rows", "{:,}".format), Column("support vectors", "{:,}".format)]
-        checks += [
-            Column("KKT violation", "{:.1e}".format),
-            *(Column(f"{n}, MiB", "{:,.0f}".format) for n in self.names),
-        ]
+        checks += [Column("KKT violation", "{:.1e}".format)]
+        checks += [Column(f"{name}, MiB", "{:,.0f}".format) for name in self.names]
         rows = [
             [*_label(heat), *map(heat.get(OURS, {}).get, ("rows", "n_support", "kkt"))]
             + [result.get("peak_mib") for result in heat.values()]

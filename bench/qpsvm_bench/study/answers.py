@@ -8,7 +8,7 @@ import numpy as np
 
 import qpsvm
 from qpsvm.agreement import uncertainty
-from qpsvm_bench.study.results import Row
+from qpsvm_bench.study.results import ResultRow
 
 PROBES = 64
 """Training rows whose decision values are kept, evenly spaced. That keeps a row near 2 kB."""
@@ -52,7 +52,7 @@ def summarise(X: Any, task: qpsvm.Task, qp: qpsvm.QP, solution: qpsvm.Solution) 
     return kept | {"b": model.b, "b_error": errors[0], "decisions": decisions.tolist(), "decision_error": errors[1]}
 
 
-def differences(old: Row, new: Row) -> dict[str, str]:
+def differences(old: ResultRow, new: ResultRow) -> dict[str, str]:
     """Which of objective, b and predictions differ by more than the two certificates allow, and by how much."""
     found = {}
     for what, field, bound in (
@@ -74,7 +74,7 @@ def differences(old: Row, new: Row) -> dict[str, str]:
     return found
 
 
-def by_case(rows: list[Row]) -> dict[Case, list[Row]]:
+def by_case(rows: list[ResultRow]) -> dict[Case, list[ResultRow]]:
     """The repeats of each case."""
     cases = defaultdict(list)
     for row in rows:
@@ -82,6 +82,6 @@ def by_case(rows: list[Row]) -> dict[Case, list[Row]]:
     return dict(cases)
 
 
-def worst(repeats: list[Row]) -> Row:
+def worst(repeats: list[ResultRow]) -> ResultRow:
     """A repeat that failed, if any did."""
     return max(repeats, key=lambda row: (row["status"] != "optimal", row["status"]))

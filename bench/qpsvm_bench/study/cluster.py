@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import qpsvm
 from qpsvm_bench.study.definition import Run, Study
-from qpsvm_bench.study.results import Row
+from qpsvm_bench.study.results import ResultRow
 from qpsvm_bench.study.runner import Runner, blank_row, survey
 
 CONNECT_SECONDS = 10
@@ -32,12 +32,12 @@ class Cluster:
         ]
         return [future.result() for future in futures]
 
-    def rows(self, runs: list[Run]) -> Generator[Row, None, None]:
+    def rows(self, runs: list[Run]) -> Generator[ResultRow, None, None]:
         # One backend at a time: given all, Dask interleaves them, and each switch costs a new process and a warm-up.
         for _, batch in groupby(runs, lambda run: run.solver.label):
             yield from self._rows(list(batch))
 
-    def _rows(self, runs: list[Run]) -> Generator[Row, None, None]:
+    def _rows(self, runs: list[Run]) -> Generator[ResultRow, None, None]:
         from distributed import KilledWorker, as_completed
 
         # Data goes as a task and is not scattered: the scheduler can then replace what a dead worker held.
@@ -83,7 +83,7 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _row(run_id: str, path: list[str], *run: Any) -> Row:
+def _row(run_id: str, path: list[str], *run: Any) -> ResultRow:
     runner = _runners.setdefault((run_id, threading.get_ident()), Runner(path))
     try:
         return runner.row(Run(*run))

@@ -100,9 +100,8 @@ def _solvers(entry: Any, precondition: list[bool]) -> list[Solver]:
         if not isinstance(scaled, bool):
             raise InputError(f"backend {spec}: precondition is {scaled!r}, and must be true or false.")
         shown = spelled(point if label else options | ({} if scaled else {"precondition": False}))
-        label = str(
-            label or (spec if isinstance(spec, str) else getattr(spec, "name", getattr(spec, "__name__", spec)))
-        )
+        name = spec if isinstance(spec, str) else getattr(spec, "name", getattr(spec, "__name__", spec))
+        label = str(label or name)
         label += f"({', '.join(shown)})" if shown else ""
         try:
             digest = identity((label, spec, sorted(options.items()), scaled))

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from qpsvm._util.display import counted, plain
 from qpsvm_bench.study import cluster, results
 from qpsvm_bench.study.definition import Study
-from qpsvm_bench.study.results import Row
+from qpsvm_bench.study.results import ResultRow
 from qpsvm_bench.study.runner import Runner
 
 
@@ -23,7 +23,7 @@ def run(
     *,
     scheduler: Any = None,
     progress: bool = True,
-) -> list[Row]:
+) -> list[ResultRow]:
     """Run what `out` does not hold yet, and return all of the study's rows.
 
     `study` is a Study, its settings, a study file or a shipped study's name. `scheduler` is a Dask address or client.
@@ -31,6 +31,7 @@ def run(
     if not isinstance(study, Study):
         study = Study(**study) if isinstance(study, Mapping) else Study.read(study)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     place = closing(Runner(study.path, study.solvers)) if scheduler is None else cluster.connected(scheduler, study)
     with place as runner:
         runner.survey([])  # A faulty backend ends the study here, before the folder is touched.
@@ -44,12 +45,6 @@ def run(
             console.print(f"{counted(len(study.runs), 'run')}: {len(rows):,} already done, {len(todo):,} to do.")
             if aside := len(store.old) - len(rows):
                 console.print(f"{aside:,} rows of other data, settings or versions are in {results.SUPERSEDED}.")
-            columns = (
-                BarColumn(),
-                MofNCompleteColumn(),
-                TimeElapsedColumn(),
-                TextColumn("{task.description}", markup=False),
-            )
             with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
                 task = bar.add_task("", total=len(study.runs), completed=len(rows))
                 said: set[tuple[str, str]] = set()
@@ -62,16 +57,14 @@ def run(
                         bar.update(task, advance=1, description=line)
                         if row["status"] != "optimal" or not console.is_terminal:
                             console.print(f"[{len(rows)}/{len(study.runs)}] {line}")
-                        if (
-                            row["status"] in ("crashed", "failed")
-                            and (fault := (row["backend"], row["message"])) not in said
-                        ):
+                        fault = row["backend"], row["message"]
+                        if row["status"] in ("crashed", "failed") and fault not in said:
                             said.add(fault)
                             console.print("\n".join(f"    {plain(part)}" for part in row["message"].splitlines()))
     return [rows[run.key] for run in study.runs]
 
 
-def _current(study: Study, old: list[Row], surveys: list[dict[str, str | None]]) -> dict[str, Row]:
+def _current(study: Study, old: list[ResultRow], surveys: list[dict[str, str | None]]) -> dict[str, ResultRow]:
     """The old rows that this study would make again, with the versions that every worker has now."""
     keys = {run.key for run in study.runs}
     return {
@@ -81,7 +74,7 @@ def _current(study: Study, old: list[Row], surveys: list[dict[str, str | None]])
     }
 
 
-def tally(rows: list[Row]) -> list[tuple[str, str]]:
+def tally(rows: list[ResultRow]) -> list[tuple[str, str]]:
     """Each backend, and how many of its runs ended in each way."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:

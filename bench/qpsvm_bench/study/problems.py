@@ -148,10 +148,8 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
         if table.rows > (n := X.shape[0]):
             raise qpsvm.InputError(f"rows = {table.rows:,} is more than the data's {n:,}.")
         rows = np.sort(np.random.default_rng(0).permutation(n)[: table.rows])
-        X, y = (
-            X[rows][:, rows] if table.kernel == "precomputed" else X[rows],
-            None if y is None else np.asarray(y)[rows],
-        )
+        X = X[rows][:, rows] if table.kernel == "precomputed" else X[rows]
+        y = None if y is None else np.asarray(y)[rows]
         if table.sample_weight is not None:
             options["sample_weight"] = row_weights(table.sample_weight, n)[rows]
     if kind == "classification" and (classes := len(np.unique(y))) > 2:
@@ -162,9 +160,8 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
     size = qpsvm.dual(X, y, **options).n
 
     # Without a name, all that was given names a problem, so that a new value on an axis renames no other.
-    shown = recipe | {
-        k: v for k, v in given.items() if k in {"scale", "rows", "positive", *OPTIONS} - {"sample_weight"}
-    }
+    naming = {"scale", "rows", "positive", *OPTIONS} - {"sample_weight"}
+    shown = recipe | {key: value for key, value in given.items() if key in naming}
     base = table.name or str(table.data or ("arrays" if table.generate is None else "generated"))
     name = " ".join([base, *spelled(point if table.name else shown)])
     digest = joblib.hash((X, y, {key: identity(v) if callable(v) else v for key, v in options.items()}))

@@ -19,10 +19,10 @@ SUPERSEDED = "superseded.jsonl"
 """Rows of earlier data, settings or versions. They come back when the study does."""
 ESSENTIAL = {"problem", "backend", "tol", "status", "seconds", "versions"}
 
-Row = dict[str, Any]
+ResultRow = dict[str, Any]
 
 
-def read(folder: str | os.PathLike[str]) -> list[Row]:
+def read(folder: str | os.PathLike[str]) -> list[ResultRow]:
     """The rows of the study in `folder`, or of a results file."""
     path = Path(folder) if Path(folder).is_file() else Path(folder) / RESULTS
     if path.suffix == ".toml":
@@ -32,7 +32,7 @@ def read(folder: str | os.PathLike[str]) -> list[Row]:
     return rows
 
 
-def versions(rows: list[Row]) -> dict[str, str]:
+def versions(rows: list[ResultRow]) -> dict[str, str]:
     """Every version that took part in these rows."""
     found = defaultdict(set)
     for row in rows:
@@ -41,7 +41,7 @@ def versions(rows: list[Row]) -> dict[str, str]:
     return {name: " and ".join(sorted(found[name])) for name in sorted(found)}
 
 
-def _rows(path: Path) -> list[Row]:
+def _rows(path: Path) -> list[ResultRow]:
     lines = path.read_bytes().rstrip().splitlines() if path.exists() else []
     rows = []
     for number, line in enumerate(lines, 1):
@@ -63,7 +63,7 @@ def _rows(path: Path) -> list[Row]:
     return rows
 
 
-def _lines(rows: Iterable[Row]) -> bytes:
+def _lines(rows: Iterable[ResultRow]) -> bytes:
     return "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows).encode()
 
 
@@ -74,7 +74,7 @@ class Store:
         self._results, self._superseded = folder / RESULTS, folder / SUPERSEDED
         self.old = list({json.dumps(row): row for row in _rows(self._superseded) + _rows(self._results)}.values())
 
-    def keep(self, rows: list[Row]) -> None:
+    def keep(self, rows: list[ResultRow]) -> None:
         """Make `rows` the results, and set the other old rows aside. A kill between two steps loses none."""
         kept = set(map(id, rows))
         rest = [row for row in self.old if id(row) not in kept]
@@ -85,7 +85,7 @@ class Store:
         if not rest:
             self._superseded.unlink()
 
-    def append(self, row: Row) -> None:
+    def append(self, row: ResultRow) -> None:
         with self._results.open("ab") as file:
             file.write(_lines([row]))
             file.flush()
@@ -95,12 +95,9 @@ class Store:
 @contextmanager
 def writing(folder: Path) -> Iterator[Store]:
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
     try:
-        lock.acquire(timeout=0)
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another study is writing to {folder}. Wait for it, or choose another folder.") from None
-    try:
+    with lock:
         yield Store(folder)
-    finally:
-        lock.release()

@@ -10,7 +10,7 @@ from qpsvm import BackendUnavailableError
 from qpsvm._util.worker import Stopped, TimedOut, Worker
 from qpsvm_bench.study import answers, solving
 from qpsvm_bench.study.definition import Run
-from qpsvm_bench.study.results import FORMAT, Row
+from qpsvm_bench.study.results import FORMAT, ResultRow
 from qpsvm_bench.study.solving import Solver
 
 GRACE_SECONDS, GRACE_SHARE = 1.0, 0.2
@@ -30,8 +30,8 @@ def survey(solvers: Sequence[Solver], path: list[str], names: list[str]) -> dict
         raise BackendUnavailableError(f"Importing the study's backends did not finish. {error}") from None
 
 
-def blank_row(run: Run) -> Row:
-    row: Row = {"format": FORMAT, "problem": run.problem.name, "backend": run.solver.label, "tol": run.tol}
+def blank_row(run: Run) -> ResultRow:
+    row: ResultRow = {"format": FORMAT, "problem": run.problem.name, "backend": run.solver.label, "tol": run.tol}
     row |= {"repeat": run.repeat, "status": None, "seconds": 0.0, "gap": None, "infeasibility": None, "claim": None}
     row |= {"false_success": False, "attempts": 0, "iterations": None, "timings": {}, "peak_mib": None, "message": ""}
     row |= {"size": run.problem.size, "time_limit": run.limits.time_limit, "threads": run.limits.threads}
@@ -50,11 +50,11 @@ class Runner:
     def survey(self, names: list[str]) -> list[dict[str, str | None]]:
         return [survey(self._solvers, self._path, names)]
 
-    def rows(self, runs: list[Run]) -> Generator[Row, None, None]:
+    def rows(self, runs: list[Run]) -> Generator[ResultRow, None, None]:
         for run in runs:
             yield self.row(run)
 
-    def row(self, run: Run) -> Row:
+    def row(self, run: Run) -> ResultRow:
         limits, problem, row = run.limits, run.problem, blank_row(run)
         if run.solver.digest not in self._workers:
             self.close()
