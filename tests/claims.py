@@ -1,14 +1,18 @@
 """What the property tests claim of a backend. The planted faults are run through the same functions."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import reject, settings
 
 import qpsvm
 from qpsvm.agreement import uncertainty
 from qpsvm.models.formulations import FORMULATIONS
+from qpsvm.solving.driver import check_capable
 from qpsvm.testing import assert_backends_agree
-from qpsvm.testing.deep import every_backend
+from qpsvm.testing.shortcuts import lowered
+from qpsvm.testing.trials import backend_named, every_backend
 
 EPS = np.finfo(float).eps
 WELL_CONDITIONED = 300
@@ -16,6 +20,7 @@ WELL_CONDITIONED = 300
 
 on_every_backend = pytest.mark.parametrize("name", every_backend())
 on_every_formulation = pytest.mark.parametrize("formulation", FORMULATIONS)
+at_both_thresholds = pytest.mark.parametrize("thresholds", [nullcontext, lowered], ids=["usual", "lowered"])
 
 
 def times(factor):
@@ -23,16 +28,37 @@ def times(factor):
     return settings(max_examples=factor * settings().max_examples)
 
 
+def capable(name, problem):
+    """The named backend. Hypothesis draws another problem if the backend declares that it cannot take this one."""
+    backend, qp = backend_named(name), problem.qp()
+    try:
+        check_capable(backend, qp)
+    except qpsvm.InputError:
+        reject()
+    return backend
+
+
 def conditioning(problem):
     """How much the problem magnifies a solver's error, read from the reference's optimum.
 
-    That is the factor by which the sums in the decision values cancel, which is the floor in units of eps. In
-    regression it is at least the gap of an error of one margin in every row, since the primal charges C for each.
+    That is the factor by which the sums in the decision values cancel: twice the largest |Q| a + |p| among the rows
+    nearest to the multiplier, in margins. In regression it is at least the gap of an error of one margin in every
+    row, since the primal charges C for each.
     """
-    qp = problem.qp()
-    certificate = qpsvm.solve(qp, "cvxopt").certificate
-    leverage = qp.upper.sum() / 2 * certificate.margin / max(abs(certificate.objective), qp.least_objective)
-    return max(certificate.floor / EPS, leverage if problem.formulation.endswith("svr") else 0)
+    qp, options = problem.qp(), problem.options
+    solution = qpsvm.solve(qp, "cvxopt")
+    alpha, certificate = solution.alpha, solution.certificate
+    margin, multipliers = certificate.margin, np.array(certificate.multipliers)
+    distance = np.abs(qp.sign * qp.gradient(alpha) + (multipliers[qp.group] if len(multipliers) else 0.0))
+    distance[qp.upper == 0] = np.inf
+    nearest = np.array([distance[qp.group == group].min() for group in qp.group])
+    terms = np.abs(qp.Q()) @ alpha + np.abs(qp.p)
+    cancellation = 2 * terms[distance <= nearest + 1e-9 * margin].max() / margin
+    if FORMULATIONS[problem.formulation].kind != "regression":
+        return cancellation
+    weight = problem.rows if options["sample_weight"] is None else options["sample_weight"].sum()
+    charge = options["C"] * weight * (margin**2 if options.get("loss") == "squared" else margin)
+    return max(cancellation, charge / max(abs(certificate.objective), qp.least_objective))
 
 
 def raw_answer_is_close(problem, backend):
@@ -68,17 +94,18 @@ def decisions(X, y, options, backend, at):
 
     None if nu-SVC has too little margin for a model.
     """
+    has_c = "C" in FORMULATIONS[options["formulation"]].options
     try:
         model = qpsvm.fit(X, y, backend, **options)
     except qpsvm.NotSeparableError:
-        assert options["formulation"] == "nu_svc"
+        assert not has_c
         return None
     qp, solution, values = qpsvm.dual(X, y, **options), model.solution, model.decision_function(at)
     doubt, certificate = uncertainty(qp, solution), solution.certificate
     error = 2 * doubt.b + 1e-13 * np.abs(values).max()
-    if model.formulation == "one_class":  # Its boundary moves out by what is uncertain about it.
+    if model.kind == "outliers":  # Its boundary moves out by what is uncertain about it.
         error += (certificate.violation + 8 * certificate.floor) * certificate.margin
-    if model.formulation == "nu_svc":  # Its values are divided by rho, which is uncertain too.
+    if model.kind == "classification" and not has_c:  # Its values are divided by rho, which is uncertain too.
         rho = solution.alpha.sum() / model.alpha.sum()
         if rho < 2 * error:
             return None

@@ -5,9 +5,9 @@ from typing import Any
 
 from qpsvm.testing.conformance import Conformance, assert_backends_agree, check_backend
 from qpsvm.testing.oracle import Oracle
-from qpsvm.testing.recipes import COMFORTABLE, WILD, Problem
+from qpsvm.testing.recipes import COMFORTABLE, LARGE, WILD, Problem
 
-__all__ = ["COMFORTABLE", "WILD", "Conformance", "Oracle", "Problem", "assert_backends_agree", "check_backend"]
+__all__ = ["COMFORTABLE", "LARGE", "WILD", "Conformance", "Oracle", "Problem", "assert_backends_agree", "check_backend"]
 
 
 def __getattr__(name: str) -> Any:

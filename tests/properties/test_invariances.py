@@ -8,9 +8,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import qpsvm
-from claims import between_rows, decisions, on_every_backend
+from claims import between_rows, capable, decisions, on_every_backend
 from qpsvm.agreement import Reference
-from qpsvm.testing.deep import backend_named
 from qpsvm.testing.strategies import problems
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -18,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 
 def check_change(name, problem, X, y, options, *, at=lambda X: X, factor=1.0, alpha_back):
     """The changed problem's f, at the changed points, is `factor` times the old, and its alpha maps back to the old."""
-    points, backend = between_rows(problem.X), backend_named(name)
+    points, backend = between_rows(problem.X), capable(name, problem)
     before = decisions(problem.X, problem.y, problem.options, backend, points)
     after = decisions(X, y, problem.options | options, backend, at(points))
     assume(before and after)
@@ -27,7 +26,7 @@ def check_change(name, problem, X, y, options, *, at=lambda X: X, factor=1.0, al
 
     qp = problem.qp()
     alpha = alpha_back(new.solution.alpha)
-    mapped = replace(new.solution, alpha=alpha, certificate=qpsvm.certify(qp, alpha))
+    mapped = replace(new.solution, alpha=alpha, w=None, certificate=qpsvm.certify(qp, alpha))
     assert mapped.certificate.meets(2e-6)
     agreement = Reference(qp, old.solution).agreement(mapped)
     assert agreement.agree, str(agreement)
@@ -74,7 +73,8 @@ def test_swapping_the_labels_negates_the_decision_function(name, problem):
 @on_every_backend
 @given(problems(kernel="linear"), st.sampled_from([2.0**-20, 2.0**-3, 2.0**7, 2.0**20]))
 def test_scaling_features_by_s_and_c_by_its_inverse_square_changes_only_alpha(name, problem, s):
-    has_c = problem.formulation not in ("nu_svc", "one_class")
+    formulation = qpsvm.FORMULATIONS[problem.formulation]
+    has_c = "C" in formulation.options
     check_change(
         name,
         problem,
@@ -82,6 +82,6 @@ def test_scaling_features_by_s_and_c_by_its_inverse_square_changes_only_alpha(na
         problem.y,
         {"C": problem.C / s**2},
         at=lambda X: X * s,
-        factor=s**2 if problem.formulation == "one_class" else 1.0,
+        factor=s**2 if formulation.kind == "outliers" else 1.0,
         alpha_back=lambda alpha: alpha * s**2 if has_c else alpha,
     )

@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 import faulty
 import qpsvm
 from claims import agrees_with_the_reference, raw_answer_is_close
-from qpsvm.testing import Problem, assert_backends_agree, check_backend, deep
+from qpsvm.testing import Problem, assert_backends_agree, check_backend, deep, trials
 from qpsvm.testing.strategies import problems
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -70,7 +70,7 @@ def test_the_conformance_suite_names_the_fault(backend, hint):
 
 def test_the_deep_run_finds_a_certificate_that_passes_everything(monkeypatch):
     monkeypatch.setattr(qpsvm.Certificate, "meets", lambda self, tol: True)
-    record, _ = deep.examine(Problem(rows=250, kernel="rbf"), "faulty:returns_zeros", time_limit=1e-6)
+    record, _ = trials.examine(Problem(rows=250, kernel="rbf"), "faulty:returns_zeros", time_limit=1e-6)
     assert record.outcome == "false optimal"
 
 
@@ -82,13 +82,37 @@ def test_the_deep_run_finds_a_model_with_a_wrong_intercept(monkeypatch):
         return replace(model, expansion=replace(model.expansion, bias=model.expansion.bias + 1e-3))
 
     monkeypatch.setattr(qpsvm.Model, "from_solutions", shifted)
-    assert "decision values are off" in deep.examine(PROBLEM, "auto")[0].detail
+    assert "decision values are off" in trials.examine(PROBLEM, "auto")[0].detail
+
+
+def with_certificates_changed(monkeypatch, change):
+    """Every model that is built from now on reports `change(task, certificate)`."""
+    build = qpsvm.Model.from_solutions
+
+    def changed(task, solutions):
+        return build(task, [replace(each, certificate=change(task, each.certificate)) for each in solutions])
+
+    monkeypatch.setattr(qpsvm.Model, "from_solutions", changed)
+
+
+@pytest.mark.parametrize("route", ["fit", "warm", "path"])
+@pytest.mark.parametrize("field", ["objective", "violation", "absolute_gap"])
+def test_the_deep_run_finds_a_certificate_that_is_not_the_answers_own(monkeypatch, route, field):
+    with_certificates_changed(monkeypatch, lambda task, c: replace(c, **{field: getattr(c, field) + 5e-7}))
+    record, _ = trials.examine(replace(PROBLEM, route=route), "auto")
+    assert record.outcome == "stale certificate"
+    assert field in record.detail
+
+
+def test_the_deep_run_judges_the_models_in_the_middle_of_a_path(monkeypatch):
+    with_certificates_changed(monkeypatch, lambda task, c: replace(c, objective=0.0) if task.settings.C == 0.3 else c)
+    assert "(at C = 0.3)" in trials.examine(replace(PROBLEM, route="path"), "auto")[0].detail
 
 
 def test_the_deep_run_finds_a_default_backend_that_gives_up(monkeypatch):
     gives_up = qpsvm.get_backend(lambda qp, request: None)
     monkeypatch.setattr(type(qpsvm.get_backend("auto")), "choose", lambda self, qp: [gives_up])
-    assert [record.outcome for record in deep.trial(PROBLEM, "auto")] == ["missed"]
+    assert trials.examine_default(PROBLEM)[0].outcome == "missed"
 
 
 @pytest.mark.parametrize(("name", "fault"), [("hangs", "HANG"), ("dies", "EXCEPTION"), ("raises", "EXCEPTION")])
@@ -103,5 +127,5 @@ def test_the_deep_run_survives_a_backend_and_says_how_to_replay_it(name, fault):
 def test_the_deep_run_counts_each_solve_once():
     result = CliRunner().invoke(deep.main, "--problems 6 --backend piqp --backend ipm")
     assert result.exit_code == 0, result.output
-    for row in ("| `auto` | 6 |", "| `piqp` | 3 |", "| `ipm` | 3 |"):
+    for row in ("| auto | 6 |", "| piqp | 3 |", "| ipm | 3 |"):
         assert row in result.output

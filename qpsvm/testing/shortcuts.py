@@ -1,0 +1,61 @@
+"""Lowered size thresholds, so that a problem of a few dozen rows takes the shortcuts that are meant for thousands."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pkgutil import resolve_name
+from typing import Any
+from unittest.mock import patch
+
+from qpsvm._util import threads
+
+
+def _two_threads() -> int:
+    """Whatever BLAS is limited to. As ever, a job within a job gets one."""
+    return 1 if len(threads.busy()[0]) else 2
+
+
+# A constant that is imported by name has an entry for each module that reads it. None that compiled code reads may
+# be here: Numba would keep the lowered value in its cache.
+LOWERED: dict[str, Any] = {
+    # Repeated rows are merged.
+    "qpsvm.qp.presolve.MERGE_FROM": 1,
+    # Products and predictions are compiled, tiled and threaded, and a path keeps its kernel columns.
+    "qpsvm.kernel.gram.COMPILED_FROM": 1,
+    "qpsvm.kernel.gram.TILE": 64,
+    "qpsvm.kernel.compiled.engine.THREADED_FROM": 1,
+    "qpsvm.kernel.compiled.engine.PIECE": 1,
+    "qpsvm.kernel.compiled.engine.CACHE": 0,
+    "qpsvm.kernel.compiled.engine.SOURCE_VALUES": 0,
+    "qpsvm.kernel.compiled.reuse.READING": 1,
+    "qpsvm.models.expansion.COMPILED_FROM": 1,
+    "qpsvm.models.expansion.COMPILED_AT_HAND": 1,
+    "qpsvm._util.threads.count": _two_threads,
+    # Offsets and convexity are first read from a sample.
+    "qpsvm.kernel.points.SAMPLE": 8,
+    "qpsvm.qp.convexity.SAMPLE": 8,
+    # The gradient is updated, not computed again.
+    "qpsvm.qp.certificate.SMALL_PASS": 0,
+    # A certified answer is not polished, refinement takes part of the variables, and w = 0 ends a solve.
+    "qpsvm.solving.driver.POLISH_UP_TO": 0,
+    "qpsvm.solving.refine.FEW_FREE": 2,
+    "qpsvm.solving.refine.SPARE": 8,
+    "qpsvm.solving.driver.WORTH_FINISHING": 8,
+    "qpsvm_backends._decomposition.outer.WORTH_FINISHING": 8,
+    # Working sets are smaller than the problem, so that variables are shrunk and blocks are carried over.
+    "qpsvm_backends._decomposition.block.CHEAP_MOST": 12,
+    "qpsvm_backends._decomposition.block.REUSE_FROM": 18,
+    "qpsvm_backends._decomposition.newton.FRESH": 8,
+    "qpsvm_backends._decomposition.newton.SAMPLE": 8,
+    "qpsvm_backends.smo.FRESH": 8,
+}
+
+
+@contextmanager
+def lowered() -> Iterator[None]:
+    """Set everything in LOWERED, for the whole process. A name that does not exist is an AttributeError."""
+    for name in LOWERED:
+        resolve_name(name)  # A module that was first imported under the patches would keep a lowered value.
+    with ExitStack() as patches:
+        for name, value in LOWERED.items():
+            patches.enter_context(patch(name, value))
+        yield
