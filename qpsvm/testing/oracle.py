@@ -170,7 +170,9 @@ class Oracle:
         return np.array(lows), np.array(highs)
 
     def _crossing(self, lows: Any, highs: Any) -> float:
-        return float(max(0, *(lows - highs)) if self.intercept else max(0, *lows, *-highs))
+        if not self.intercept:  # b = 0 is one more bound from each side.
+            lows, highs = np.maximum(lows, 0), np.minimum(highs, 0)
+        return float(max(0, *(lows - highs)))
 
     def objections(self, solution: Solution, tol: float = 1e-6) -> list[str]:
         """Each way in which the solution is not what its certificate and its status "optimal" or "stationary" say."""

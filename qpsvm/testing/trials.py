@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qpsvm import certify
 from qpsvm.agreement import Reference
 from qpsvm.errors import InputError, NotSeparableError, QPSVMError, SolveError, TooLargeError, UnfinishedWarning
 from qpsvm.models.fitting import fit, path
 from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.model import Model
-from qpsvm.qp.certificate import WORST_FLOOR, certify
+from qpsvm.qp.certificate import WORST_FLOOR
 from qpsvm.qp.problem import QP
 from qpsvm.solving.driver import check_capable, is_dense
 from qpsvm.solving.protocol import Backend
