@@ -6,8 +6,8 @@ from . import memory as memory
 from . import plots as plots
 from . import preparation as preparation
 from . import testing as testing
-from .comparing.comparison import Comparison as Comparison
 from .comparing.comparison import compare as compare
+from .comparing.report import Comparison as Comparison
 from .errors import BackendUnavailableError as BackendUnavailableError
 from .errors import InputError as InputError
 from .errors import NonConvexError as NonConvexError
@@ -21,10 +21,11 @@ from .models.fitting import path as path
 from .models.formulations import FORMULATIONS as FORMULATIONS
 from .models.model import Model as Model
 from .models.model import load as load
+from .models.model import restore_model as restore_model
 from .models.task import Task as Task
 from .models.task import dual as dual
 from .qp.certificate import Certificate as Certificate
-from .qp.certificate import certify as certify
+from .qp.judge import certify as certify
 from .qp.problem import QP as QP
 from .solving.driver import solve as solve
 from .solving.protocol import Answer as Answer

@@ -65,15 +65,15 @@ class Agreement:
 
 def uncertainty(qp: QP, solution: Solution) -> Uncertainty:
     """What the certificate leaves open: its gap, its rounding floor, and alpha's distance from the constraints."""
-    alpha, certificate, reach = solution.alpha, solution.certificate, _reach(qp)
+    alpha, certificate, norms = solution.alpha, solution.certificate, _norms(qp)
     size = np.abs(alpha)
-    weight, noise = dot(size, reach), certificate.floor * certificate.margin
+    weight, noise = dot(size, norms), certificate.floor * certificate.margin
     rounding = noise * float(size.sum()) + 2 * qp.gram.rounding * (weight**2 + dot(size, np.abs(qp.p)))
-    unbalanced = dot(np.abs(certificate.multipliers), np.abs(qp.sums(alpha) - qp.total))
+    unbalanced = dot(np.abs(np.array(certificate.multipliers)), np.abs(qp.sums(alpha) - qp.total))
     objective = certificate.absolute_gap + rounding + unbalanced
-    w = (2 * objective) ** 0.5 + dot(np.abs(alpha - project(qp, alpha)), reach)
+    w = (2 * objective) ** 0.5 + dot(np.abs(alpha - project(qp, alpha)), norms)
     # A multiplier is a weighted quantile of the scores, so it moves no further than they do.
-    return Uncertainty(objective, w, w * float(reach.max()) + noise + 4 * qp.gram.rounding * float(np.abs(qp.p).max()))
+    return Uncertainty(objective, w, w * float(norms.max()) + noise + 4 * qp.gram.rounding * float(np.abs(qp.p).max()))
 
 
 class Reference:
@@ -83,8 +83,8 @@ class Reference:
         self.qp, self.solution = qp, solution
         self.doubt = uncertainty(qp, solution)
         # The least force with which the optimum holds each variable at a bound. Where that is zero, it may be free.
-        reduced = qp.gradient(solution.alpha) + qp.sign * np.array(solution.certificate.multipliers)[qp.group]
-        self.force = np.abs(reduced) - (self.doubt.w * _reach(qp) + self.doubt.b)
+        reduced = qp.gradient(solution.alpha) + qp.sign * qp.per_variable(solution.certificate.multipliers)
+        self.force = np.abs(reduced) - (self.doubt.w * _norms(qp) + self.doubt.b)
         self.undecided = (self.force <= 0) & (qp.upper > 0)
         self.curvature = self._least_curvature()
 
@@ -98,12 +98,12 @@ class Reference:
         doubt = Uncertainty(*np.add(self.doubt, uncertainty(qp, other)).tolist())
         step = other.alpha - self.solution.alpha
         moved = step.nonzero()[0]
-        sums = qp.sign * qp.product(moved, step[moved])
-        multipliers = np.subtract(theirs.multipliers, ours.multipliers)
-        if not qp.gram.definite:
+        sums = qp.kernel_product(None, moved, (qp.sign * step)[moved])
+        multipliers = np.subtract(theirs.multipliers or 0.0, ours.multipliers or 0.0)
+        if not qp.gram.definite and not qp.ungrouped:
             # Such a kernel is known to be definite only once centred, so b is read at the centre of the rows.
             multipliers, sums = multipliers + sums.mean(), sums - sums.mean()
-        allowed = doubt.w * _reach(qp)
+        allowed = doubt.w * _norms(qp)
         differences = [
             _worst("the objective", theirs.objective - ours.objective, doubt.objective),
             _worst("b", multipliers, doubt.b),
@@ -121,7 +121,7 @@ class Reference:
         allowed = np.full(qp.n, np.inf)
         allowed[held] = doubt.objective / self.force[held]
         leak = float(np.abs(step[held]).sum() + np.abs(qp.sums(step)).sum())
-        allowed[self.undecided] = (doubt.w + 2 * leak * _reach(qp).max()) / self.curvature**0.5 + leak
+        allowed[self.undecided] = (doubt.w + 2 * leak * _norms(qp).max()) / self.curvature**0.5 + leak
         # An unrefined alpha may lie outside the box.
         outside = sum(np.abs(a - a.clip(0, qp.upper)) for a in (self.solution.alpha, self.solution.alpha + step))
         return allowed + outside + 4 * qp.gram.rounding * self.solution.alpha.max()
@@ -129,12 +129,12 @@ class Reference:
     def _least_curvature(self) -> float:
         """Q's least eigenvalue on the undecided variables, along the equalities. Zero if that is not shown positive."""
         qp, free = self.qp, self.undecided.nonzero()[0]
-        groups = qp.group[free] == np.unique(qp.group[free])[:, None]
+        groups = qp.group[free] == np.intersect1d(qp.group[free], np.arange(len(qp.total)))[:, None]
         if len(free) == len(groups):
             return np.inf
         if len(free) > MOST_UNDECIDED:
             return 0.0
-        K = qp.gram.block(qp.index[free], qp.index[free])
+        K = qp.block(free)
         size = float(np.linalg.norm(K))
         # Directions that break an equality are projected out, and given a curvature above all others.
         U = groups / np.sqrt(groups.sum(axis=1, keepdims=True))
@@ -144,9 +144,9 @@ class Reference:
         return least if least > SINGULAR * qp.gram.rounding * size else 0.0
 
 
-def _reach(qp: QP) -> Array:
+def _norms(qp: QP) -> Array:
     """The length of each variable's row in feature space, or a bound on it."""
-    return qp.reach if qp.gram.definite else np.full(qp.n, 2 * qp.reach.max())
+    return qp.row_norm if qp.gram.definite else np.full(qp.n, 2 * qp.row_norm.max())
 
 
 def _worst(what: str, found: Array | float, allowed: Array | float) -> Difference:

@@ -121,13 +121,18 @@ def kkt(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, pair: in
     if weights is not None:
         weights = row_weights(weights, model.n_rows)[rows]
         margin, alpha, y_name = margin[weights > 0], alpha[weights > 0] / weights[weights > 0], f"{y_name}, per weight"
+    left, right, far = min(margin.min(), edge), max(margin.max(), edge), max(np.abs(margin).max(), edge)
     top = upper if np.isfinite(upper) else alpha.max()
-    if model.kind == "regression":
-        far = max(np.abs(margin).max(), edge)
+    if model.settings.loss == "squared" and np.isfinite(upper):  # There is no bound, and alpha is 2 C times the slack.
+        slope, upper = 2 * upper, np.inf
+        if model.kind == "regression":
+            step = [-far, -edge, edge, far], [slope * (edge - far), 0, 0, slope * (far - edge)]
+        else:
+            step = [left, edge, right], [slope * (edge - left), 0, 0]
+    elif model.kind == "regression":
         step = [-far, -edge, -edge, edge, edge, far], [-top, -top, 0, 0, top, top]
     else:
-        left = min(margin.min(), edge) if np.isfinite(upper) else edge
-        step = [left, edge, edge, max(margin.max(), edge)], [top, top, 0, 0]
+        step = [left if np.isfinite(upper) else edge, edge, edge, right], [top, top, 0, 0]
     ax.plot(*step, color="#CCCCCC", lw=5, solid_joinstyle="miter", label="KKT conditions")
     at_bound = np.isclose(np.abs(alpha), upper, atol=0)
     kinds = {"not a support vector": alpha == 0, "at the bound": at_bound, "free": (alpha != 0) & ~at_bound}

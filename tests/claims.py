@@ -9,7 +9,7 @@ from hypothesis import reject, settings
 import qpsvm
 from qpsvm.agreement import uncertainty
 from qpsvm.models.formulations import FORMULATIONS
-from qpsvm.solving.driver import check_capable
+from qpsvm.solving.admission import check_capable
 from qpsvm.testing import assert_backends_agree
 from qpsvm.testing.shortcuts import lowered
 from qpsvm.testing.trials import backend_named, every_backend

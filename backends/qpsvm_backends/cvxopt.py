@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
 from cvxopt import matrix, solvers, spmatrix
 
 from qpsvm._util.arrays import Array, whole_number
+from qpsvm._util.deadline import Deadline
+from qpsvm._util.schur import Schur
+from qpsvm.qp.hessians import hessian_of
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends._support.hessians import hessian_of
 from qpsvm_backends._support.translation import check_options, native_tol
 
 ITERATIONS = 100
@@ -38,9 +39,8 @@ class Cvxopt:
         check_options(self, positive="reltol abstol feastol")
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began = perf_counter()
-        deadline, limit = began + (request.time_limit or np.inf), int(request.max_iter or ITERATIONS)
-        system = _System(qp, deadline)
+        deadline = Deadline(request.time_limit)
+        system, limit = _System(qp, deadline), int(request.max_iter or ITERATIONS)
         options = {
             "show_progress": False,
             "maxiters": limit,
@@ -56,7 +56,7 @@ class Cvxopt:
         start = {"x": matrix(x), "s": matrix(slack), "z": matrix(qp.gradient_unit, (len(slack), 1))}
         G = spmatrix(system.signs, range(len(slack)), matrix(system.columns), (len(slack), qp.n))
         data = system.multiply, matrix(qp.p), G, matrix(system.h), None, matrix(system.A), matrix(qp.total)
-        setup = perf_counter() - began
+        setup = deadline.elapsed
         try:
             with np.errstate(all="ignore"):
                 result = solvers.coneqp(*data, initvals=start, kktsolver=system.factor, options=options)
@@ -69,14 +69,14 @@ class Cvxopt:
         elif result["iterations"] == limit:
             claim = Claim.ITERATION_LIMIT
         else:
-            claim = Claim.TIME_LIMIT if perf_counter() > deadline else Claim.INACCURATE
+            claim = Claim.TIME_LIMIT if deadline.passed else Claim.INACCURATE
         return Answer(_view(result["x"]), claim, result["iterations"], result["status"], setup)
 
 
 class _System:
     """The QP's matrices as cvxopt's callbacks. Row k of G has `signs[k]` in column `columns[k]`."""
 
-    def __init__(self, qp: QP, deadline: float) -> None:
+    def __init__(self, qp: QP, deadline: Deadline) -> None:
         self.hessian = hessian_of(qp)
         bounded = np.flatnonzero(np.isfinite(qp.upper))  # An infinite bound must be left out.
         self.columns = np.r_[np.arange(qp.n), bounded]
@@ -89,26 +89,20 @@ class _System:
 
     def factor(self, scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:
         """With the slacks eliminated, a step solves (Q + G'W^-2 G) x + A'y = r and A x = y0: one Cholesky factor."""
-        if self.steps and perf_counter() > self.deadline:
+        if self.steps and self.deadline.passed:
             raise ArithmeticError("out of time")  # After its first step, cvxopt answers this with its iterate.
         self.steps += 1
         A, columns, scaled = self.A, self.columns, self.signs * _view(scaling["di"])
         try:
             inverse = self.hessian.solver(np.bincount(columns, scaled**2).astype(float, copy=False))
-            along = inverse(A)
-            schur = np.linalg.inv(along @ A.T)
+            schur = Schur(A, inverse(A))
         except np.linalg.LinAlgError as error:
             raise ArithmeticError(error) from error
 
         def solve(*vectors: Any) -> None:
             x, y, z = map(_view, vectors)
             z *= np.abs(scaled)
-            x[:] = inverse((x + np.bincount(columns, scaled * z))[None])[0]
-            wanted, y[:] = y.copy(), 0.0
-            for _ in range(3):  # Where Q is singular the first pass cancels badly, and the equalities would drift.
-                change = schur @ (A @ x - wanted)
-                x -= change @ along
-                y += change
+            x[:], y[:] = schur.constrain(inverse((x + np.bincount(columns, scaled * z))[None])[0], y)
             z[:] = scaled * x[columns] - z
 
         return solve

@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from time import perf_counter
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from qpsvm._util.deadline import Deadline
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends._support import guard, subsolvers
@@ -55,7 +55,7 @@ class Cvxpy:
         return subsolvers.dialect(self.solver).capabilities(Capabilities(dense_copies=25, factored=True))
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began = perf_counter()
+        deadline = Deadline(request.time_limit)
         dialect, chosen = subsolvers.dialect(self.solver), OWN_OPTIONS.get(self.solver, {}) | dict(self.options)
         with guard.alone(), np.errstate(all="ignore"):
             # These are the three steps of problem.solve, which would also warn, and raise on failure.
@@ -66,7 +66,7 @@ class Cvxpy:
                     data, chain, inverse = problem.get_problem_data(self.solver.upper(), solver_opts=dict(chosen))
             except (cp.SolverError, ValueError) as error:
                 return Answer(None, Claim.FAILED, message=str(error))
-            setup, options = perf_counter() - began, dialect.options(qp, request, began) | chosen
+            setup, options = deadline.elapsed, dialect.options(qp, request, deadline) | chosen
             try:
                 native = chain.solve_via_data(problem, data, solver_opts=options)
             except (cp.SolverError, ArithmeticError, TypeError, ValueError) as error:
@@ -76,17 +76,17 @@ class Cvxpy:
 
         claim, iterations = CLAIMS.get(result.status, Claim.FAILED), result.attr.get("num_iters")
         if claim is not Claim.SOLVED:
-            claim = limit_reached(request, began, iterations) or claim
+            claim = limit_reached(request, deadline, iterations) or claim
         return Answer((result.primal_vars or {}).get(alpha.id), claim, iterations, result.status, setup)
 
 
 def _model(qp: QP) -> tuple[cp.Problem, cp.Variable]:
     alpha, bounded = cp.Variable(qp.n), np.flatnonzero(np.isfinite(qp.upper))
     if qp.rank is not None and (Z := qp.factor()) is not None:
-        square = cp.sum_squares(Z.T @ alpha)
+        square = cp.sum_squares(Z.T @ alpha) + (0 if qp.ridge is None else qp.ridge @ cp.square(alpha))
     else:  # Rounding makes valid kernel matrices fail CVXPY's convexity test. The driver has made its own.
         square = cp.quad_form(alpha, cp.psd_wrap(qp.Q()))
-    constraints = [qp.equalities() @ alpha == qp.total, alpha >= 0]
+    constraints = [qp.equalities() @ alpha == qp.total, alpha >= 0] if len(qp.total) else [alpha >= 0]
     if len(bounded):
         size = np.maximum(qp.upper[bounded] / LARGEST_BOUND, 1.0)
         constraints.append(alpha[bounded] / size <= qp.upper[bounded] / size)

@@ -7,18 +7,21 @@ rows x features^2. The letters: a + v = upper, with duals z for a >= 0, w for v 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from time import perf_counter
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from qpsvm._util import threads
 from qpsvm._util.arrays import EPS, Array, dot, mix
-from qpsvm.qp.certificate import is_ray
+from qpsvm._util.deadline import Deadline
+from qpsvm._util.schur import Schur
 from qpsvm.qp.feasibility import project
+from qpsvm.qp.kkt import is_ray
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Progress, Request
-from qpsvm_backends._support.hessians import Dense, Factored, hessian_of
+
+if TYPE_CHECKING:
+    from qpsvm.qp.hessians import Dense, Factored
 
 ITERATIONS = 200
 LARGEST_START = 1e14
@@ -36,19 +39,22 @@ class InteriorPoint:
     )
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began = perf_counter()
+        from qpsvm.qp.hessians import hessian_of  # `auto` imports this module, and seldom needs scipy.linalg.
+
+        deadline = Deadline(request.time_limit)
         hessian = hessian_of(qp)
-        setup = perf_counter() - began
+        setup = deadline.elapsed
         with np.errstate(all="ignore"):
-            alpha, claim, iterations = _iterate(qp, hessian, request, began + (request.time_limit or np.inf))
+            alpha, claim, iterations = _iterate(qp, hessian, request, deadline)
         return Answer(alpha, claim, iterations, setup=setup)
 
 
-def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: float) -> tuple[Array, Claim, int]:
+def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: Deadline) -> tuple[Array, Claim, int]:
     A, bounded = qp.equalities(), np.isfinite(qp.upper)
     upper = np.where(bounded, np.maximum(qp.upper, 1e-12 * qp.unit), 0.0)
-    upper = np.minimum(upper, qp.ceiling[qp.group])
-    a = np.where(bounded, np.minimum(upper / 2, LARGEST_START * qp.unit / qp.n), qp.unit)
+    upper = np.minimum(upper, qp.implied_upper)
+    large = np.where(bounded, upper, qp.large_alpha)
+    a = np.where(np.isfinite(large), np.minimum(large / 2, LARGEST_START * qp.unit / qp.n), qp.unit)
     v, m = np.where(bounded, upper - a, 1.0), np.zeros(len(A))
     gradient = hessian @ a + qp.p
     size = np.abs(gradient).mean() + qp.gradient_unit
@@ -63,12 +69,12 @@ def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: floa
         # A subproblem's objective is mostly a constant, so the slack must be small in margins too.
         scale = max(min(abs(dot(a, gradient + qp.p)) / 2, qp.gradient_unit * a.sum()), 1e-3 * qp.least_objective)
         # The residual counts only as far as it is more than the gradient's rounding error.
-        rounding = 8 * EPS * dot(a, qp.reach) * qp.reach
+        rounding = 8 * EPS * dot(a, qp.row_norm) * qp.row_norm
         beyond = np.maximum(np.abs(residual) - rounding, 0.0)
-        error = (slack + dot(a, beyond)) / scale + np.abs(missing).max() / max(a.sum(), qp.unit)
+        error = (slack + dot(a, beyond)) / scale + np.abs(missing).max(initial=0.0) / max(a.sum(), qp.unit)
         if request.progress:
             request.progress(Progress(iteration, error, target, int(np.count_nonzero(a > z))))
-        if not bounded.any() and a.max() > 1e6 * qp.unit and is_ray(qp, ray := project(qp, a), hessian @ ray + qp.p):
+        if qp.may_be_unbounded and a.max() > 1e6 * qp.unit and is_ray(qp, ray := project(qp, a), hessian @ ray + qp.p):
             return ray, Claim.UNBOUNDED, iteration
         # Far from the end the error need not fall, unless rounding swamps the gradient and alpha has settled.
         blind = rounding.max() > 100 * qp.gradient_unit and abs(a.sum() - mass) < 0.01 * mass
@@ -78,23 +84,20 @@ def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: floa
             best, lowest = a, error
         if error <= target or stuck >= 4 or not slack > 0:
             return best, Claim.SOLVED if lowest <= max(target, request.tol) else Claim.INACCURATE, iteration
-        if perf_counter() > deadline:
+        if deadline.passed:
             return best, Claim.TIME_LIMIT, iteration
 
         try:
             solve = hessian.solver(z / a + w / v)
             first = solve(np.vstack([-gradient - tilt, A]))
-            along, schur = first[1:], np.linalg.inv([qp.sums(row) for row in first[1:]])
+            schur = Schur(A, first[1:])
         except np.linalg.LinAlgError:
             return best, Claim.INACCURATE, iteration
         pull_z = pull_w = 0.0
         for free in (first[0], None):
             if free is None:
                 free = solve((-gradient - tilt + pull_z - pull_w)[None])[0]
-            da, dm = free, np.zeros(len(A))
-            for _ in range(3):  # Near a singular optimum the two terms almost cancel, so once is not enough.
-                more = schur @ (qp.sums(da) - missing)
-                da, dm = da - mix(more, along), dm + more
+            da, dm = schur.constrain(free, missing)
             dv, dz, dw = -da * bounded, pull_z - z - z / a * da, pull_w - w + w / v * da
             length = 1 / max(1e-300, (-da / a).max(), (-dv / v).max(), (-dz / z).max(), (-dw / (w + ~bounded)).max())
             if np.isscalar(pull_z):

@@ -1,15 +1,14 @@
 """scikit-learn's LIBSVM, as a baseline. It takes models, not QPs, so the QP is read back into one of its five."""
 
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import svm
 
 from qpsvm._util.arrays import EPS, Array, Index, is_sparse, number, to_dense
+from qpsvm._util.deadline import Deadline
 from qpsvm.errors import InputError
-from qpsvm.kernel.gram import KernelGram
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options
@@ -31,15 +30,16 @@ class Libsvm:
     name: ClassVar[str] = "libsvm"
     packages: ClassVar[tuple[str, ...]] = ("scikit-learn",)
     capabilities: ClassVar[Capabilities] = Capabilities(
-        dense_copies=0, max_size=20_000, indefinite=True, scaled=False, parallel=True, max_iter=True
-    )
+        dense_copies=0, max_size=20_000, indefinite=True, ungrouped=False, ridge=False, scaled=False, parallel=True,
+        max_iter=True,
+    )  # fmt: skip
 
     def __post_init__(self) -> None:
         number(self.cache_size, "cache_size", 0)
         check_options(self, flags="shrinking")
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began = perf_counter()
+        deadline = Deadline(request.time_limit)
         kept = np.flatnonzero(qp.upper)  # With zero weights, scikit-learn numbers the support vectors wrongly.
         model, rows, y = _model(qp, kept)
         X, kernel = _data(qp, qp.index[rows])
@@ -48,7 +48,7 @@ class Libsvm:
         model.set_params(shrinking=self.shrinking, cache_size=self.cache_size)
         model.random_state = 0  # Otherwise it draws a seed, which it never uses, from NumPy's global generator.
         model._warn_from_fit_status = lambda: None  # The claim says so, and warning filters are not thread-safe.
-        setup = perf_counter() - began
+        setup = deadline.elapsed
         try:
             model.fit(X, y, sample_weight=np.minimum(qp.upper[rows], NO_BOUND))
         except ValueError as error:
@@ -95,11 +95,11 @@ def _model(qp: QP, kept: Index) -> tuple[Any, Index, Array]:
 
 def _data(qp: QP, rows: Index) -> tuple[Any, dict[str, Any]]:
     """The features and the kernel's parameters where LIBSVM has that kernel, and otherwise the dense matrix."""
-    gram = qp.gram
-    if not isinstance(gram, KernelGram) or gram.kernel.name not in ("linear", "poly", "rbf", "sigmoid"):
-        K = gram.dense()
-        return K if np.array_equal(rows, np.arange(gram.n)) else gram.block(rows, rows), {"kernel": "precomputed"}
-    kernel, X = gram.kernel, gram.points.X[gram.rows[rows]]
+    gram, source = qp.gram, qp.gram.source()
+    if source is None or source[0].name not in ("linear", "poly", "rbf", "sigmoid"):
+        K = gram.dense() if np.array_equal(rows, np.arange(gram.n)) else gram.take(rows).dense()
+        return K, {"kernel": "precomputed"}
+    kernel, X = source[0], source[1][rows]
     if is_sparse(X):
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     return X, {"kernel": kernel.name, "gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}

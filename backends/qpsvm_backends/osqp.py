@@ -2,7 +2,6 @@
 
 import ctypes
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,11 +9,13 @@ from osqp import OSQP, OSQPException, SolverStatus
 from scipy import sparse
 
 from qpsvm._util.arrays import Array
-from qpsvm.qp.certificate import Judge
+from qpsvm._util.deadline import Deadline
+from qpsvm.qp.judge import examine
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends._support import guard
-from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options, limit_reached, time_left, upper_triangle
+from qpsvm_backends._support.subsolvers import OSQP_SETTINGS
+from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options, limit_reached, upper_triangle
 
 CLAIMS = {
     SolverStatus.OSQP_SOLVED: Claim.SOLVED,
@@ -25,8 +26,6 @@ CLAIMS = {
     SolverStatus.OSQP_DUAL_INFEASIBLE_INACCURATE: Claim.UNBOUNDED,
     SolverStatus.OSQP_NON_CVX: Claim.NON_CONVEX,
 }
-ITERATIONS = 20_000
-"""OSQP's default of 4,000 is too few for a linear kernel with a large C."""
 
 
 @dataclass(frozen=True)
@@ -47,22 +46,17 @@ class Osqp:
         check_options(self, positive="eps_abs eps_rel rho", flags="adaptive_rho polishing")
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began = perf_counter()
+        deadline = Deadline(request.time_limit)
         P = upper_triangle(qp.Q())
         A = sparse.vstack([sparse.csr_matrix(qp.equalities()), sparse.identity(qp.n)], format="csc")
         low, high = np.r_[qp.total, np.zeros(qp.n)], np.r_[qp.total, qp.upper]
-        settings = {
-            "eps_abs": self.eps_abs or request.tol / 10,
-            "eps_rel": self.eps_rel or 0.0,  # A relative test lets it claim success far from the optimum.
-            "eps_prim_inf": 1e-15,  # These QPs are always feasible.
-            "eps_dual_inf": 1e-10,  # At the default, a narrow hard margin counts as none.
-            "max_iter": min(request.max_iter or ITERATIONS, MOST_ITERATIONS),
-            "adaptive_rho": self.adaptive_rho,
-            "polishing": self.polishing,
-        } | ({"rho": self.rho} if self.rho else {})
-        setup = perf_counter() - began
+        settings = OSQP_SETTINGS | {"adaptive_rho": self.adaptive_rho, "polishing": self.polishing}
+        chosen = {"eps_abs": self.eps_abs or request.tol / 10, "eps_rel": self.eps_rel, "rho": self.rho}
+        chosen["max_iter"] = request.max_iter and min(request.max_iter, MOST_ITERATIONS)
+        settings |= {name: value for name, value in chosen.items() if value}
+        setup = deadline.elapsed
         with guard.alone():
-            if left := time_left(request, began):
+            if left := deadline.left:
                 settings["time_limit"] = left
             solver = OSQP()
             try:
@@ -78,7 +72,7 @@ class Osqp:
         info = result.info
         claim = CLAIMS.get(info.status_val, Claim.FAILED)
         if claim is Claim.INACCURATE:  # This status stands in for either limit where the point is nearly good.
-            claim = limit_reached(request, began, info.iter) or claim
+            claim = limit_reached(request, deadline, info.iter) or claim
         # Where there is no solution, x holds a large finite number that stands for NaN.
         points = {Claim.UNBOUNDED: result.dual_inf_cert, Claim.NON_CONVEX: None, Claim.FAILED: None}
         alpha = points.get(claim, result.x)
@@ -87,9 +81,9 @@ class Osqp:
 
 def _duals(qp: QP, alpha: Array) -> Array:
     """The multipliers that go with alpha. Without them ADMM leaves even an optimal start at its first step."""
-    judge = Judge(qp)
-    m = np.array(judge.examine(alpha).multipliers or np.zeros(len(qp.total)))
-    push = -judge.gradient - qp.sign * m[qp.group]
+    verdict = examine(qp, alpha)
+    m = verdict.certificate.multipliers or (0.0,) * len(qp.total)
+    push = -verdict.gradient - qp.sign * qp.per_variable(m)
     return np.r_[m, push * np.where(push > 0, alpha >= qp.upper, alpha <= 0)]
 
 

@@ -1,12 +1,12 @@
 """PIQP, a proximal interior-point method: its dense solver on Q, or its sparse one on a linear kernel's factor."""
 
 from dataclasses import dataclass
-from time import perf_counter
 from typing import ClassVar
 
 import numpy as np
 import piqp
 
+from qpsvm._util.deadline import Deadline
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options, lifted, native_tol
@@ -35,7 +35,7 @@ class Piqp:
         check_options(self, positive="eps_abs eps_rel eps_duality_gap_abs eps_duality_gap_rel")
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began = perf_counter()
+        deadline = Deadline(request.time_limit)
         if qp.rank is None:
             # Q is symmetric, and its transpose is in the column order that PIQP takes without a copy.
             solver, data = piqp.DenseSolver(), (qp.Q().T, qp.p, qp.equalities(), qp.total, np.zeros(qp.n), qp.upper)
@@ -47,7 +47,7 @@ class Piqp:
         settings.eps_duality_gap_abs = self.eps_duality_gap_abs or request.tol / 2 * qp.least_objective
         settings.eps_duality_gap_rel = self.eps_duality_gap_rel or tol
         settings.max_iter = min(request.max_iter or settings.max_iter, MOST_ITERATIONS)
-        setup = perf_counter() - began
+        setup = deadline.elapsed
         solver.setup(*data[:4], x_l=data[4], x_u=data[5])
         status = solver.solve()
         result = solver.result

@@ -2,18 +2,21 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from time import perf_counter
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import qpsolvers
 from scipy import sparse
 
+from qpsvm._util.deadline import Deadline
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends._support import guard, subsolvers
 from qpsvm_backends._support.translation import limit_reached
+
+SILENT = {"highs"}
+"""qpsolvers passes on neither the status nor the iterations of these, so a limit cannot be told from a failure."""
 
 
 @dataclass(frozen=True)
@@ -36,17 +39,19 @@ class Qpsolvers:
 
     @property
     def capabilities(self) -> Capabilities:
-        return subsolvers.dialect(self.solver).capabilities(Capabilities(dense_copies=16, max_size=2000))
+        able = subsolvers.dialect(self.solver).capabilities(Capabilities(dense_copies=16, max_size=2000))
+        return replace(able, max_iter=False) if self.solver in SILENT else able
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began = perf_counter()
+        deadline = Deadline(request.time_limit)
         form = qp.standard_form()
         matrix = np.asarray if self.solver in qpsolvers.dense_solvers else sparse.csc_matrix
         # Some solvers would get an infinite bound as a large number, which spoils their scaling.
         upper = form.ub if np.isfinite(form.ub).any() else None
-        problem = qpsolvers.Problem(matrix(form.P), form.q, A=matrix(form.A), b=form.b, lb=form.lb, ub=upper)
-        options = subsolvers.dialect(self.solver).options(qp, request, began) | dict(self.options)
-        setup = perf_counter() - began
+        equalities = {"A": matrix(form.A), "b": form.b} if len(form.b) else {}
+        problem = qpsolvers.Problem(matrix(form.P), form.q, lb=form.lb, ub=upper, **equalities)
+        options = subsolvers.dialect(self.solver).options(qp, request, deadline) | dict(self.options)
+        setup = deadline.elapsed
         try:
             with guard.alone(), np.errstate(all="ignore"), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", module="qpsolvers|osqp|scs")  # It warns of every unfinished solve.
@@ -58,7 +63,7 @@ class Qpsolvers:
 
         facts = info if isinstance(info, dict) else {name: getattr(info, name, None) for name in ("iter", "status")}
         iterations = facts.get("iter", facts.get("iterations"))
-        claim = limit_reached(request, began, iterations) or Claim.FAILED
-        return Answer(
-            result.x, Claim.SOLVED if result.found else claim, iterations, str(facts.get("status", "")), setup
-        )
+        status = str(facts.get("status", ""))
+        counted_out = "MaxIterations" in status
+        claim = Claim.ITERATION_LIMIT if counted_out else limit_reached(request, deadline, iterations) or Claim.FAILED
+        return Answer(result.x, Claim.SOLVED if result.found else claim, iterations, status, setup)

@@ -1,13 +1,13 @@
 """SciPy's SLSQP, a method for general smooth problems: it sees Q only through gradients, and learns it by BFGS."""
 
 from dataclasses import dataclass
-from time import perf_counter
 from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from qpsvm._util.arrays import EPS, Array
+from qpsvm._util.deadline import Deadline
 from qpsvm.qp.feasibility import project
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
@@ -42,7 +42,7 @@ class Slsqp:
         check_options(self, positive="ftol")
 
     def solve(self, qp: QP, request: Request) -> Answer:
-        began = perf_counter()
+        deadline = Deadline(request.time_limit)
         values: list[float] = []
         Q, A = qp.Q(), qp.equalities()
 
@@ -52,7 +52,7 @@ class Slsqp:
 
         def watch(alpha: Array) -> None:
             values.append(objective(alpha)[0])
-            if perf_counter() - began > (request.time_limit or np.inf):
+            if deadline.passed:
                 raise _Stop(alpha, Claim.TIME_LIMIT)
             if len(values) > FLAT_STEPS and np.abs(np.diff(values[-FLAT_STEPS - 1 :])).max() < FLAT * abs(values[-1]):
                 raise _Stop(alpha, Claim.INACCURATE)
@@ -64,11 +64,19 @@ class Slsqp:
             "ftol": self.ftol or max((request.tol / 10) ** 2, EPS),
             "maxiter": min(request.max_iter or int(np.clip(WORK / qp.n**3, 100, ITERATIONS)), MOST_ITERATIONS),
         }
-        setup = perf_counter() - began
+        setup = deadline.elapsed
         try:
             with np.errstate(all="ignore"):
-                result = minimize(objective, start, method="SLSQP", jac=True, bounds=Bounds(0, qp.upper),
-                                  constraints=equalities, callback=watch, options=options)  # fmt: skip
+                result = minimize(
+                    objective,
+                    start,
+                    method="SLSQP",
+                    jac=True,
+                    bounds=Bounds(0, qp.upper),
+                    constraints=equalities if len(A) else (),
+                    callback=watch,
+                    options=options,
+                )
         except _Stop as stop:
             return Answer(stop.args[0], stop.args[1], len(values), setup=setup)
         return Answer(result.x, CLAIMS.get(result.status, Claim.FAILED), int(result.nit), result.message, setup)

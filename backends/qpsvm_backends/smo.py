@@ -8,7 +8,7 @@ from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Backend, BackendLike, Capabilities, Claim, Request
 from qpsvm.solving.registry import get_backend
 from qpsvm_backends._decomposition.delegate import Delegate
-from qpsvm_backends._decomposition.newton import Newton
+from qpsvm_backends._decomposition.interior import Interior
 
 FRESH = 256
 """New variables in each working set of a general backend, whose cost is cubic in its size."""
@@ -40,11 +40,11 @@ class Smo:
         from qpsvm_backends._decomposition.block import Block
         from qpsvm_backends._decomposition.outer import Decomposition
 
-        newton = Newton(min(self.working_set, MOST_DENSE)) if self.newton else None
-        answer = Decomposition(qp, request, Block(qp, self.working_set), newton).solve()
-        if newton is None or not newton.rounds:
+        interior = Interior(min(self.working_set, MOST_DENSE)) if self.newton else None
+        answer = Decomposition(qp, request, Block(qp, self.working_set), interior).solve()
+        if interior is None or not interior.rounds:
             return answer
-        note = f"SMO stalled, and ipm solved {newton.rounds} working sets"
+        note = f"SMO stalled, and ipm solved {interior.rounds} working sets"
         return replace(answer, message="; ".join(filter(None, [note, answer.message])))
 
 

@@ -19,6 +19,8 @@ Matrix: TypeAlias = Any
 """A C-ordered float64 array, or a float64 CSR array in canonical form."""
 
 EPS = float(np.finfo(np.float64).eps)
+ROUNDOFF = EPS / 2
+"""The largest relative error of one rounding."""
 
 
 def is_sparse(X: object) -> bool:
@@ -43,6 +45,23 @@ def mix(weights: Array, rows: Array) -> Array:
 def sum_by(places: Index, weights: Array, n: int = 0) -> Array:
     """For each of at least n places, the sum of its weights."""
     return np.bincount(places, weights, n).astype(np.float64, copy=False)
+
+
+def first_equal(keys: NDArray[Any]) -> Index:
+    """For each key, the first place that has it. Several times quicker than np.unique, which sorts stably."""
+    order = np.argsort(keys)
+    ordered = keys[order]
+    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
+    first = np.empty(len(keys), np.intp)
+    first[order] = np.repeat(np.minimum.reduceat(order, starts), np.diff(starts, append=len(keys)))
+    return first
+
+
+def renumbered(places: Index, n: int) -> tuple[Index, Index]:
+    """The distinct ones of some places below n, in order, and each place's number among those."""
+    used = np.zeros(n, bool)
+    used[places] = True
+    return used.nonzero()[0], (np.cumsum(used) - 1)[places]
 
 
 def typical(sizes: Array) -> float:

@@ -85,7 +85,7 @@ def _check_labels(data: files.Dataset, kind: str | None, chosen: bool) -> None:
 def _warn_of_unused(given: dict[str, Any]) -> None:
     """`--nu 0.1` alone does not choose a nu model, though it looks as if it did."""
     for choice, takes in TAKES.items():
-        for name in given:
+        for name in sorted(given.keys() - {"intercept", "loss"}):  # The library refuses those itself.
             users = sorted(user for user, options in takes.items() if name in options)
             if users and given.get(choice, DEFAULTS[choice]) not in users:
                 warnings.warn(f"--{name} has no effect unless --{choice} is {' or '.join(users)}.", stacklevel=1)

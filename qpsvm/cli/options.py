@@ -42,6 +42,8 @@ problem = _together(
     click.option("--coef0", type=float, help="Of the poly and sigmoid kernels.  [default: 0]"),
     click.option("--nu", type=float, help="Of nu_svc, nu_svr and one_class.  [default: 0.5]"),
     click.option("--epsilon", type=float, help="Half the width of epsilon_svr's tube.  [default: 0.1]"),
+    click.option("--intercept/--no-intercept", default=None, help="Whether c_svc or epsilon_svr has a b.  [default]"),
+    click.option("--loss", metavar="NAME", help="hinge (default) or squared, for c_svc and epsilon_svr."),
     click.option("--class-weight", metavar="W", help="balanced, or a list such as yes=3,no=1."),
 )
 solving = _together(

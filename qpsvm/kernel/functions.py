@@ -18,6 +18,10 @@ DENSE_SPREAD = 64.0
 SPARSE_SPREAD = 1e6
 """|x|^2 + |z|^2 - 2x'z loses a factor of gamma |x|^2 in accuracy. Beyond these, distances are summed term by term.
 That costs dense rows a factor of two but sparse rows their sparsity, so those put up with more."""
+FAINT_EXPONENT, FAINT = 40.0, 1e-15
+"""Beyond this exponent a radial kernel's value may have any relative error, but it is then far below FAINT."""
+LOWEST_EXPONENT = -200.0
+"""A cut that keeps out subnormal numbers, which slow every later product and factorisation."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,13 @@ class Kernel:
         return self.name in ("rbf", "laplacian")
 
     @property
+    def linear(self) -> bool:
+        return self.name == "linear"
+
+    @property
     def definite(self) -> bool:
         """Whether theory says that every matrix of this kernel is positive semidefinite."""
-        return self.radial or self.name == "linear" or (self.name == "poly" and self.coef0 >= 0)
+        return self.radial or self.linear or (self.name == "poly" and self.coef0 >= 0)
 
     def spread(self, points: Points) -> float:
         """The largest term in the exponent of a radial kernel, when distances are found from norms."""
@@ -45,12 +53,28 @@ class Kernel:
 
     def from_norms(self, points: Points) -> bool:
         """Whether distances to these points may be found from norms and dot products."""
-        return self.spread(points) <= (SPARSE_SPREAD if points.sparse else DENSE_SPREAD)
+        return not self.radial or self.spread(points) <= (SPARSE_SPREAD if points.sparse else DENSE_SPREAD)
 
-    def matrix(self, A: Points, B: Points) -> Array:
+    def roundings(self, terms: int, squared_norm: float, from_norms: bool) -> float:
+        """A bound on an entry's error, in roundings, for rows of at most so many terms and such a squared norm.
+
+        It is relative to the entry for a radial kernel, and otherwise to the product of the two `row_norm`s.
+        """
+        of_the_sum, of_the_function = terms + 6, 8
+        if self.function is not None:
+            return 0.0
+        if self.radial:
+            exponent = 4 * self.gamma * (squared_norm if self.name == "rbf" else (terms * squared_norm) ** 0.5)
+            return of_the_sum * (exponent if from_norms else min(exponent, FAINT_EXPONENT)) + of_the_function
+        if self.name == "sigmoid":
+            return of_the_sum * (self.gamma * squared_norm + abs(self.coef0)) + of_the_function
+        return of_the_sum * (1 if self.linear else self.degree)
+
+    def matrix(self, A: Points, B: Points, from_norms: bool = True) -> Array:
+        """K(A, B), in the rows' own precision."""
         if self.function is not None:
             return _checked(self.function(A.X, B.X), (A.n, B.n))
-        if self.name == "rbf" and self.from_norms(B):
+        if self.name == "rbf" and from_norms:
             K = _dots(A, B)
             for start in range(0, A.n, 64):  # In strips that stay in cache.
                 strip = K[start : start + 64]
@@ -68,7 +92,7 @@ class Kernel:
             return np.concatenate([self.matrix(part, part).diagonal() for part in parts])
         return np.ones(points.n) if self.radial else self._of_dot(points.norms.copy())
 
-    def reach(self, points: Points) -> Array:
+    def row_norm(self, points: Points) -> Array:
         """Numbers r with |K[i, j]| <= r[i] r[j]. For a callable, that holds if it is positive semidefinite."""
         bound = self if self.coef0 >= 0 else Kernel(self.name, self.gamma, self.degree, -self.coef0, self.function)
         return np.ones(points.n) if self.name == "sigmoid" else np.sqrt(np.abs(bound.diagonal(points)))
@@ -76,11 +100,10 @@ class Kernel:
     def _of_distance(self, D: Array, factor: float) -> Array:
         with np.errstate(over="ignore", under="ignore"):
             D *= factor
-            # The cut keeps out subnormal numbers, which slow every later product and factorisation.
-            return np.exp(np.maximum(D, -200.0, out=D), out=D)
+            return np.exp(np.maximum(D, LOWEST_EXPONENT, out=D), out=D)
 
     def _of_dot(self, K: Array) -> Array:
-        if self.name == "linear":
+        if self.linear:
             return K
         with np.errstate(over="ignore", under="ignore"):
             K *= self.gamma
@@ -131,7 +154,7 @@ def _distances(A: Points, B: Points, name: str) -> Array:
     metric = "sqeuclidean" if name == "rbf" else "cityblock"
     if not (A.sparse or B.sparse):
         return cdist(A.X, B.X, metric)
-    D = np.empty((A.n, B.n))
+    D = np.empty((A.n, B.n), A.X.dtype)
     step = 256 if A.d <= 4096 else 32
     for i in range(0, A.n, step):  # Only a few rows are dense at a time, and only in the columns that they use.
         for j in range(0, B.n, step):

@@ -2,32 +2,46 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, Index, Mask, Matrix, is_sparse, mix, name_of, to_dense
+from qpsvm._util.arrays import (
+    ROUNDOFF,
+    Array,
+    Index,
+    Mask,
+    Matrix,
+    first_equal,
+    is_sparse,
+    mix,
+    name_of,
+    read_only,
+    to_dense,
+)
 from qpsvm.errors import InputError
 
 SAMPLE = 128
 """Rows that are enough to see a column's offset or a matrix's density."""
 FAR = 8.0
 """A column is centred when its mean is this many standard deviations from zero. Nearer, few digits are at stake."""
+MANY_TWINS = 0.04
+"""The share of repeated rows from which taking them as one saves more than it costs."""
 
 
 class Points:
     """A finite `Matrix` and its rows' squared norms."""
 
     def __init__(self, X: Matrix, norms: Array | None = None) -> None:
-        self.X = X
         self.sparse = is_sparse(X)
+        self.X: Matrix = X if self.sparse else read_only(X)
         self.n, self.d = X.shape
         self.norms = self._checked_norms() if norms is None else norms
-        self.compiled: dict[Any, Any] = {}
-        """What the compiled loops have made of X."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Points, (self.X, self.norms)
+    @cached_property
+    def terms(self) -> int:
+        """The most terms in a dot product or a distance of two rows."""
+        return min(2 * int(np.diff(self.X.indptr).max()), self.d) if self.sparse else self.d
 
     def _checked_norms(self) -> Array:
         X = self.X
@@ -43,6 +57,9 @@ class Points:
 
     def take(self, rows: Index | slice) -> Points:
         return Points(self.X[rows], self.norms[rows])
+
+    def absolute(self) -> Points:
+        return Points(abs(self.X), self.norms)
 
     def sample(self, rows: Index | None = None) -> Matrix:
         """Evenly spaced rows, out of `rows` or all."""
@@ -80,7 +97,25 @@ class Points:
     def project(self, w: Array) -> Array:
         return self.X @ w if self.sparse else np.einsum("ij,j->i", self.X, w)
 
-    def equal(self, these: Index, those: Index) -> Mask:
+    def projection_error(self, w: Array) -> Array:
+        """A bound on the rounding error of `project`, for a w that was itself rounded once."""
+        return ROUNDOFF * (self.terms + 2) * self.absolute().project(np.abs(w))
+
+    @cached_property
+    def twins(self) -> Index | None:
+        """For each row, the first that is identical to it. None if few rows are repeated."""
+        if np.count_nonzero(np.diff(np.sort(self.norms)) == 0) < MANY_TWINS * self.n:
+            return None
+        # Identical rows share this key. Others share it only by accident, which the comparison catches.
+        twins = first_equal(self.project(np.random.default_rng(0).random(self.d)))
+        repeats = np.flatnonzero(twins != np.arange(self.n))
+        if len(repeats) < MANY_TWINS * self.n:
+            return None
+        unequal = repeats[~self._equal(repeats, twins[repeats])]
+        twins[unequal] = unequal
+        return read_only(twins)
+
+    def _equal(self, these: Index, those: Index) -> Mask:
         """For each k, whether row these[k] equals row those[k]."""
         same = np.empty(len(these), bool)
         step = 4096 if self.sparse else 2**16 // self.d + 1

@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
-from time import perf_counter
 from typing import Any
 
-import numpy as np
-
+from qpsvm import memory
 from qpsvm._util import threads
+from qpsvm._util.deadline import Deadline
 from qpsvm.errors import InputError, NonConvexError, NotCertifiedError, NotSeparableError, UnfinishedWarning
-from qpsvm.models.model import Model, no_margin
+from qpsvm.models.formulations import FORMULATIONS, no_margin
+from qpsvm.models.model import Model
 from qpsvm.models.starts import starts_for
 from qpsvm.models.task import Task
-from qpsvm.qp.certificate import WORST_FLOOR, has_no_margin
-from qpsvm.solving.driver import checked_request, solve
-from qpsvm.solving.progress import reporter
+from qpsvm.qp.certificate import WORST_FLOOR
+from qpsvm.qp.feasibility import is_feasible
+from qpsvm.qp.kkt import has_no_margin
+from qpsvm.solving.admission import is_dense
+from qpsvm.solving.driver import ProgressLike, checked_request, solve, watching
 from qpsvm.solving.protocol import Backend, BackendLike, Request
-from qpsvm.solving.registry import get_backend
+from qpsvm.solving.registry import DEFAULT, get_backend
 from qpsvm.solving.solution import Solution, Status
 
 
 def fit(
     X: Any,
     y: Any = None,
-    backend: BackendLike = "auto",
+    backend: BackendLike = DEFAULT,
     *,
     tol: float = 1e-6,
     max_iter: int | None = None,
@@ -34,14 +35,15 @@ def fit(
     start: Any = None,
     refine: bool = True,
     precondition: bool = True,
-    progress: bool = False,
+    progress: ProgressLike = False,
     warning: type[Warning] = UnfinishedWarning,
     **options: Any,
 ) -> Model:
     """Train an SVM, and return it only if its optimality is certified.
 
     The options are formulation, kernel, C, gamma, degree, coef0, nu, epsilon, sample_weight and class_weight, with
-    scikit-learn's meanings and defaults. `start` is a model of the same rows, a solution or an alpha.
+    scikit-learn's meanings and defaults, and intercept and loss.
+    `start` is a model of the same rows, a solution or an alpha.
     `max_iter` holds for each pair of classes, and `time_limit` for the whole fit. If one of them ends the solve,
     the unfinished model comes with a `warning`.
 
@@ -49,7 +51,7 @@ def fit(
     """
     solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
     task = Task(X, y, **options)
-    return train(
+    return _train(
         task, solver, request, starts_for(task, start), progress, warning, refine=refine, precondition=precondition
     )
 
@@ -58,7 +60,7 @@ def path(
     X: Any,
     y: Any,
     C: Iterable[float],
-    backend: BackendLike = "auto",
+    backend: BackendLike = DEFAULT,
     *,
     tol: float = 1e-6,
     max_iter: int | None = None,
@@ -66,7 +68,7 @@ def path(
     start: Model | None = None,
     refine: bool = True,
     precondition: bool = True,
-    progress: bool = False,
+    progress: ProgressLike = False,
     **options: Any,
 ) -> list[Model]:
     """One certified model for each C, in the order given. Each starts from the one with the next smaller C.
@@ -77,38 +79,39 @@ def path(
         raise InputError(f"path needs a list of values of C, not {C!r}.")
     solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
     task = Task(X, y, **options)
-    if task.formulation in ("nu_svc", "one_class"):
+    if "C" not in FORMULATIONS[task.formulation].options:
         raise InputError(f"{task.formulation} has no C to vary. Call fit for each nu, with start= the last model.")
+    if is_dense(solver, task.qp()) and memory.fits(16 * task.n_rows**2):
+        task.gram = task.gram.stored()
     models: dict[int, Model] = {}
     before, last = None, start
     for at, each in sorted(enumerate(map(task.with_C, values)), key=lambda item: item[1].settings.C):
         starts = starts_for(each, last, before)
-        models[at] = train(each, solver, request, starts, progress, refine=refine, precondition=precondition)
+        models[at] = _train(each, solver, request, starts, progress, refine=refine, precondition=precondition)
         before, last = last if len(models) > 1 else None, models[at]
     return [models[at] for at in range(len(values))]
 
 
-def train(
+def _train(
     task: Task,
     backend: Backend,
     request: Request,
     starts: list[Any],
-    progress: bool,
+    progress: ProgressLike,
     warning: type[Warning] = UnfinishedWarning,
     **how: bool,
 ) -> Model:
     """Solve each of the task's QPs from its entry of `starts`. This is `fit`, once the input has been checked."""
-    deadline = perf_counter() + (request.time_limit or np.inf)
+    deadline = Deadline(request.time_limit)
     solutions: dict[int, Solution] = {}
-    with reporter(progress) as report:
+    with watching(progress) as report:
 
         def solve_pair(pair: int) -> None:
-            left = max(deadline - perf_counter(), 1e-6)
             solutions[pair] = solution = solve(
-                task.qp(pair), backend, tol=request.tol, max_iter=request.max_iter, time_limit=left,
+                task.qp(pair), backend, tol=request.tol, max_iter=request.max_iter, time_limit=deadline.left,
                 start=starts[pair], progress=report, **how,
             )  # fmt: skip
-            _accept(task, pair, solution, replace(request, time_limit=None) if left == np.inf else request)
+            _accept(task, pair, solution, request)
 
         # With few pairs, threads are of more use inside each.
         workers = threads.count() if len(task.pairs) > 1 and backend.capabilities.parallel else 1
@@ -132,20 +135,30 @@ def _accept(task: Task, pair: int, solution: Solution, request: Request) -> None
     limit = {Status.ITERATION_LIMIT: request.max_iter, Status.TIME_LIMIT: request.time_limit}.get(status)
     if solution.certified or limit is not None:
         return
-    labels = [] if task.classes is None else task.classes[list(task.pairs[pair])].tolist()
+    labels, qp = task.labels(pair), task.qp(pair)
     which = "The classes" + (" {!r} and {!r}".format(*labels) if len(task.pairs) > 1 else "")
-    if status is Status.UNBOUNDED:
+    if status is Status.UNBOUNDED and qp.ridge is None:
         raise NotSeparableError(
             f"{which} are not separable with the {task.kernel.name} kernel, as far as float64 can tell, so a hard "
             "margin (C=inf) does not exist. Use a finite C, or another kernel.",
             solution,
         )
-    if has_no_margin(task.qp(pair), solution.alpha, certificate):
+    if (
+        solution.w is None
+        and is_feasible(qp, solution.alpha)
+        and has_no_margin(qp, solution.alpha, certificate.objective)
+    ):
         raise no_margin(solution, labels)
     if status is Status.NON_CONVEX:
         raise NonConvexError(
             f"The {task.kernel.name} kernel's matrix is indefinite on this data, so the QP is not convex, and {name} "
             'cannot solve it. Use a positive semidefinite kernel, or backend="smo" for a stationary point.',
+            solution,
+        )
+    if status is Status.UNBOUNDED:
+        raise NonConvexError(
+            f"The {task.kernel.name} kernel's matrix is indefinite on this data, so with the squared loss the dual is "
+            "unbounded. Use a positive semidefinite kernel, a smaller C, or the hinge loss.",
             solution,
         )
     if certificate.floor >= max(WORST_FLOOR, request.tol):
@@ -157,8 +170,8 @@ def _accept(task: Task, pair: int, solution: Solution, request: Request) -> None
         )
     found = f"a KKT violation of {certificate.violation:.1e} and a gap of {certificate.gap:.1e}"
     raise NotCertifiedError(
-        f"{name} ended with status '{status}' and {found if certificate.multipliers else 'no usable answer'}, against "
+        f"{name} ended with status '{status}' and {found if certificate.answered else 'no usable answer'}, against "
         f"tol={request.tol:g} (it claimed '{solution.claim}'{': ' * bool(solution.message)}{solution.message}). "
-        f"{'Scale the features, lower C, or try' if certificate.multipliers else 'Try'} another backend.",
+        f"{'Scale the features, lower C, or try' if certificate.answered else 'Try'} another backend.",
         solution,
     )

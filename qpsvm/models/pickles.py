@@ -8,7 +8,7 @@ from typing import Any
 
 MOVED = {
     "qpsvm.certificate": "qpsvm.qp.certificate",
-    "qpsvm.comparison": "qpsvm.comparing.comparison",
+    "qpsvm.comparison": "qpsvm.comparing.report",
     "qpsvm.expansion": "qpsvm.models.expansion",
     "qpsvm.formulations": "qpsvm.models.formulations",
     "qpsvm.kernels": "qpsvm.kernel.functions",

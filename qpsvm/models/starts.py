@@ -6,6 +6,7 @@ import numpy as np
 
 from qpsvm._util.arrays import Array
 from qpsvm.errors import InputError
+from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.model import Model
 from qpsvm.models.task import Task
 
@@ -16,7 +17,8 @@ def starts_for(task: Task, start: Any, earlier: Model | None = None) -> list[Any
         return [start] * len(task.pairs)
     if not isinstance(start, Model) or len(start.solutions) != len(task.pairs):
         raise InputError(f"start must be a model of the same rows and classes, with {len(task.pairs)} solutions.")
-    if task.formulation in ("nu_svc", "one_class") or np.inf in (task.settings.C, start.settings.C):
+    bounded = all(each.C < np.inf and each.loss == "hinge" for each in (task.settings, start.settings))
+    if not bounded:
         return [solution.alpha for solution in start.solutions]
     return [_at_new_C(task, pair, start, earlier) for pair in range(len(task.pairs))]
 
@@ -25,8 +27,8 @@ def _at_new_C(task: Task, pair: int, last: Model, earlier: Model | None) -> Arra
     C, last_C, alpha = task.settings.C, last.settings.C, last.solutions[pair].alpha
     weights = np.resize(task.weights[task.rows(pair)], len(alpha))
     bound = (alpha >= last_C * weights) & (alpha > 0)
-    if not bound.any() and C >= last_C and task.formulation != "nu_svr":
-        return alpha  # No bound binds, so the optimum stays as it is.
+    if not FORMULATIONS[task.formulation].start_scales(bound, C / last_C):
+        return alpha
     guess = np.where(bound, C * weights, alpha * (C / last_C))
     if earlier is not None and last_C > earlier.settings.C:
         # The optimum is linear in C for as long as no variable meets or leaves a bound.

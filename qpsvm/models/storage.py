@@ -1,4 +1,4 @@
-"""The model file: a NumPy .npz archive of plain arrays, with everything else in one JSON header."""
+"""A model's state is plain arrays and a header of plain values. Its file is a NumPy .npz archive of those."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 import zlib
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from enum import Enum
 from math import isqrt
 from typing import Any
@@ -24,50 +24,66 @@ from qpsvm.qp.certificate import Certificate
 from qpsvm.solving.protocol import Claim
 from qpsvm.solving.solution import Attempt, Convexity, Solution, Status, Timings
 
-FORMAT, VERSION = "qpsvm-model", 1
+FORMAT, VERSION = "qpsvm-model", 2
 _CSR = ("data", "indices", "indptr")
 
 
-def write(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
-    """Store a model's fields."""
+def to_state(model: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The header and the arrays of a model's fields."""
     f, classes, solutions = model["expansion"], model["classes"], model["solutions"]
-    if f.kernel.function is not None:
-        raise InputError('A kernel function cannot be stored in a model file. Use pickle, or kernel="precomputed".')
-    as_objects = classes is not None and classes.dtype.hasobject  # Such an array would need pickle.
-    for label in classes if as_objects else ():
-        if isinstance(label, Enum) or not isinstance(label, (str, int, float, np.integer, np.floating, np.bool_)):
-            raise InputError(f"Labels of type {type(label).__name__} cannot be stored. Use numbers or text, or pickle.")
+    witnesses = [each.w for each in solutions if each.w is not None]
+    arrays = {name: getattr(f, name) for name in ("support", "vectors", "shift", "coefficients", "bias", "weights")}
+    arrays |= {"classes": classes, "support_classes": model["support_classes"]}
+    arrays["alpha"] = np.concatenate([each.alpha for each in solutions])
+    arrays["witnesses"] = np.array(witnesses) if witnesses else None
     header = {
         "format": FORMAT,
         "version": VERSION,
         **{name: model[name] for name in ("formulation", "n_rows", "n_features", "feature_names")},
         "settings": asdict(model["settings"]),
-        "kernel": asdict(f.kernel),
-        "compiled": f.compiled,
-        "labels": classes.tolist() if as_objects else None,
+        "kernel": dict(vars(f.kernel)),
+        "labels": None,
         "preparation": None if model["preparation"] is None else model["preparation"].to_json(),
-        "solutions": [{**_state(each), "size": len(each.alpha)} for each in solutions],
+        "solutions": [_state(each) for each in solutions],
     }
-    arrays = {name: getattr(f, name) for name in ("support", "vectors", "shift", "coefficients", "bias")}
-    arrays |= {"classes": None if as_objects else classes, "support_classes": model["support_classes"]}
-    arrays["alpha"] = np.concatenate([each.alpha for each in solutions])
+    return header, {name: array for name, array in arrays.items() if array is not None}
+
+
+def write(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
+    header, arrays = to_state(model)
+    if header["kernel"]["function"] is not None:
+        raise InputError('A kernel function cannot be stored in a model file. Use pickle, or kernel="precomputed".')
+    if "classes" in arrays and arrays["classes"].dtype.hasobject:  # Such an array would need pickle.
+        header["labels"] = arrays.pop("classes").tolist()
+    for label in header["labels"] or ():
+        if isinstance(label, Enum) or not isinstance(label, (str, int, float, np.integer, np.floating, np.bool_)):
+            raise InputError(f"Labels of type {type(label).__name__} cannot be stored. Use numbers or text, or pickle.")
     # Checksums do not cover an archive's list of members, and a model that had lost `shift` would still predict.
-    header["arrays"] = [name for name, array in arrays.items() if array is not None]
+    header["arrays"] = list(arrays)
     arrays["header"] = np.frombuffer(json.dumps(header, default=lambda scalar: scalar.item()).encode(), np.uint8)
     plain: dict[str, Any] = {}
     for name, array in arrays.items():
         if is_sparse(array):
             plain |= {f"{name}.{part}": np.asarray(getattr(array, part)) for part in (*_CSR, "shape")}
-        elif array is not None:
+        else:
             plain[name] = array
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **plain)
 
 
 def _state(solution: Solution) -> dict[str, Any]:
-    state = {field.name: getattr(solution, field.name) for field in fields(solution) if field.name != "alpha"}
-    state |= {name: asdict(state[name]) for name in ("certificate", "raw")}
-    return state | {"attempts": [asdict(each) for each in solution.attempts], "convexity": solution.convexity.name}
+    state = {name: value for name, value in vars(solution).items() if name not in ("alpha", "w")}
+    return state | {
+        "size": len(solution.alpha),
+        "witness": solution.w is not None,
+        "status": str(solution.status),
+        "claim": str(solution.claim),
+        "convexity": solution.convexity.name,
+        "certificate": dict(vars(solution.certificate)),
+        "raw": dict(vars(solution.raw)),
+        "timings": dict(solution.timings),
+        "attempts": [vars(each) | {"claim": str(each.claim)} for each in solution.attempts],
+    }
 
 
 def is_archive(path: str | os.PathLike[str]) -> bool:
@@ -86,7 +102,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
                 if header["format"] != FORMAT:
                     raise KeyError("format")
                 if header["version"] <= VERSION:
-                    return _fields(header, dict(archive))
+                    return from_state(header, _arrays(header, dict(archive)))
         except (
             zipfile.BadZipFile,
             zlib.error,
@@ -101,13 +117,18 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
                 f"{path} is not a qpsvm model file, or is truncated or damaged ({type(error).__name__}: {error}). "
                 "Copy it again, or fit and save the model again. A pickle that you trust needs allow_pickle=True."
             ) from None
-    raise InputError(
-        f"{path} has format version {header['version']}, from a newer qpsvm; this one reads up to version {VERSION}. "
+    raise _too_new(path, header)
+
+
+def _too_new(what: object, header: dict[str, Any]) -> InputError:
+    return InputError(
+        f"{what} has format version {header['version']}, from a newer qpsvm; this one reads up to version {VERSION}. "
         "Upgrade qpsvm."
     )
 
 
-def _fields(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
+def _arrays(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
+    """The checked arrays of a state, from an archive's members."""
     for name in ("vectors", "coefficients"):
         if name not in arrays:
             from scipy.sparse import csr_array
@@ -118,15 +139,24 @@ def _fields(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
     if header["labels"] is not None:
         arrays["classes"] = np.array(header["labels"], object)
     _check_shapes(header, arrays)
-    alphas = np.split(arrays["alpha"], np.cumsum([state.pop("size") for state in header["solutions"]])[:-1])
+    return arrays
+
+
+def from_state(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a model. Version 1 lacks `intercept`, `loss`, `weights` and `witnesses`, which have defaults."""
+    if header["version"] > VERSION:
+        raise _too_new("The model", header)
+    alphas = np.split(arrays["alpha"], np.cumsum([state["size"] for state in header["solutions"]])[:-1])
+    witnesses = iter(arrays.get("witnesses", ()))
+    ws = [read_only(next(witnesses)) if state.get("witness") else None for state in header["solutions"]]
     return {
         **{name: header[name] for name in ("formulation", "n_rows", "n_features")},
         "settings": Settings(**header["settings"]),
         "expansion": Expansion(
             Kernel(**header["kernel"]), arrays["support"], arrays["vectors"], arrays.get("shift"),
-            arrays["coefficients"], arrays["bias"], header["compiled"],
+            arrays["coefficients"], arrays["bias"], arrays.get("weights"),
         ),
-        "solutions": tuple(map(_solution, alphas, header["solutions"])),
+        "solutions": tuple(map(_solution, alphas, ws, header["solutions"])),
         "classes": arrays.get("classes"),
         "support_classes": arrays.get("support_classes"),
         "feature_names": header["feature_names"] and tuple(header["feature_names"]),
@@ -140,6 +170,8 @@ def _check_shapes(header: dict[str, Any], arrays: dict[str, Any]) -> None:
         "vectors": (count, 0 if header["kernel"]["name"] == "precomputed" else d),
         "coefficients": (count, pairs) if pairs > 1 else (count,),
         "bias": (pairs,),
+        "weights": (d, pairs) if pairs > 1 else (d,),
+        "witnesses": (sum(state.get("witness", False) for state in header["solutions"]), d),
         "shift": (d,),
         "classes": (isqrt(2 * pairs) + 1,),
         "support_classes": (count,),
@@ -148,10 +180,11 @@ def _check_shapes(header: dict[str, Any], arrays: dict[str, Any]) -> None:
         raise ValueError("its arrays do not fit together")
 
 
-def _solution(alpha: Any, state: dict[str, Any]) -> Solution:
+def _solution(alpha: Any, w: Any, stored: dict[str, Any]) -> Solution:
+    state = {name: value for name, value in stored.items() if name not in ("size", "witness")}
     for name in ("certificate", "raw"):
         state[name] = Certificate(**state[name] | {"multipliers": tuple(state[name]["multipliers"])})
     state["attempts"] = tuple(Attempt(**each | {"claim": Claim(each["claim"])}) for each in state["attempts"])
     state |= {"status": Status(state["status"]), "claim": Claim(state["claim"]), "timings": Timings(state["timings"])}
     state["convexity"] = Convexity[state["convexity"]]
-    return Solution(read_only(alpha), **state)
+    return Solution(read_only(alpha), w=w, **state)

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm import memory
-from qpsvm._util.arrays import Index, as_matrix, as_vector, number, to_dense
+from qpsvm._util.arrays import Index, as_matrix, as_vector, number, sum_by, to_dense
 from qpsvm.errors import InputError
 from qpsvm.kernel.functions import make_kernel, weighted_variance
-from qpsvm.kernel.gram import Gram, KernelGram, MatrixGram, symmetric
+from qpsvm.kernel.gram import Gram, MatrixGram, symmetric
+from qpsvm.kernel.on_rows import kernel_gram
 from qpsvm.kernel.points import Points
-from qpsvm.models.formulations import FORMULATIONS, Settings, check_nu, target_offset
+from qpsvm.models.formulations import FORMULATIONS, LOSSES, Settings, target_offset
 from qpsvm.models.labels import as_labels, class_weights, encode, row_weights
 from qpsvm.qp.problem import QP
 
@@ -39,6 +40,8 @@ class Task:
         coef0: float = 0.0,
         nu: float = 0.5,
         epsilon: float = 0.1,
+        intercept: bool = True,
+        loss: str = "hinge",
         sample_weight: Any = None,
         class_weight: Any = None,
         **unknown: Any,
@@ -51,9 +54,8 @@ class Task:
         if not isinstance(formulation, str) or formulation not in FORMULATIONS:
             raise InputError(f"Unknown formulation {formulation!r}. Use one of {', '.join(FORMULATIONS)}.")
         self.formulation, self.kind = formulation, FORMULATIONS[formulation].kind
-        self.settings = Settings(
-            self._checked_C(C), number(nu, "nu", 0, 1, "(]"), number(epsilon, "epsilon", 0, ends="[)")
-        )
+        nu, epsilon = number(nu, "nu", 0, 1, "(]"), number(epsilon, "epsilon", 0, ends="[)")
+        self.settings = Settings(self._checked_C(C), nu, epsilon, *self._checked_primal(intercept, loss))
         self.feature_names = names_of(X)
         self.points = Points(as_matrix(X))
         self.n_rows, self.n_features = self.points.n, self.points.d
@@ -64,19 +66,28 @@ class Task:
 
         # A shift changes no distance, and no linear model with an intercept, but it saves the digits of far-off data.
         self.shift = None
-        if isinstance(kernel, str) and (
-            kernel in ("rbf", "laplacian") or (kernel == "linear" and self.kind != "outliers")
-        ):
+        absorbed = self.kind != "outliers" and intercept
+        if isinstance(kernel, str) and (kernel in ("rbf", "laplacian") or (kernel == "linear" and absorbed)):
             self.shift = self.points.offset(None if given.all() else given.nonzero()[0])
             self.points = self.points.shifted(self.shift)
         self.kernel = make_kernel(
             kernel, gamma, degree, coef0, lambda: weighted_variance(self.points, self.shift, given), self.n_features
         )
         self.gram = self._gram()
-        self._kept: dict[int, Gram] | None = None
 
     def _checked_C(self, C: Any) -> float:
         return number(C, "C", 0, ends="(]" if self.kind != "regression" else "()")
+
+    def _checked_primal(self, intercept: Any, loss: Any) -> tuple[bool, str]:
+        if not isinstance(intercept, (bool, np.bool_)):
+            raise InputError(f"intercept must be True or False, not {intercept!r}.")
+        if not isinstance(loss, str) or loss not in LOSSES:
+            raise InputError(f"Unknown loss {loss!r}. Use one of {', '.join(LOSSES)}.")
+        for name, value in (("intercept", intercept), ("loss", loss)):
+            if value != getattr(Settings, name) and name not in FORMULATIONS[self.formulation].options:
+                users = " or ".join(key for key, each in FORMULATIONS.items() if name in each.options)
+                raise InputError(f"{self.formulation} has no form with {name}={value!r}. Use {users}.")
+        return bool(intercept), loss
 
     def _read_targets(self, y: Any, class_weight: Any) -> None:
         self.classes: NDArray[Any] | None = None
@@ -95,7 +106,7 @@ class Task:
             y = as_vector(y, "y", self.n_rows)
             if (largest := np.abs(y).max()) > 1e100:
                 raise InputError(f"y reaches {largest:g}, too large for float64 to square and sum. Scale the targets.")
-            self.offset = target_offset(y, self.weights)
+            self.offset = target_offset(y, self.weights) if self.settings.intercept else 0.0
             self.y = y - self.offset
             return
         labels = as_labels(y, self.n_rows)
@@ -114,13 +125,14 @@ class Task:
             )
             self.pairs = list(combinations(range(k), 2))
             self._by_class = [(self.y == each).nonzero()[0] for each in range(k)]
-        if self.formulation == "nu_svc":
-            sizes = np.bincount(self.y, self.weights)
-            check_nu(self.settings.nu, sizes.min(), sizes.max())
+        FORMULATIONS[self.formulation].check_classes(self.settings, sum_by(self.y, self.weights))
 
     def _gram(self) -> Gram:
+        if self.kernel.function is not None and memory.fits(24 * self.n_rows**2):
+            # It is asked once, because it may be slow, or give other values the next time.
+            return MatrixGram(symmetric(self.kernel.matrix(self.points, self.points), "The kernel function"))
         if self.kernel.name != "precomputed":
-            return KernelGram(self.kernel, self.points)
+            return kernel_gram(self.kernel, self.points)
         if self.n_rows != self.n_features:
             raise InputError(
                 f"A precomputed kernel must be a square matrix, training rows by training rows, but its shape is "
@@ -136,23 +148,22 @@ class Task:
             return np.arange(self.n_rows)
         return np.sort(np.concatenate([self._by_class[each] for each in self.pairs[pair]]), kind="stable")
 
+    def labels(self, pair: int = 0) -> list[Any]:
+        """The negative and the positive class of one QP, if it has classes."""
+        return [] if self.classes is None else self.classes.take(self.pairs[pair]).tolist()
+
     def qp(self, pair: int = 0) -> QP:
         """The QP of one entry of `pairs`, whose second class is the positive one."""
         gram, y, weights = self.gram, self.y, self.weights
         if len(self.pairs) > 1:
             rows = self.rows(pair)
             gram, y, weights = gram.take(rows), y[rows], weights[rows]
-            if self._kept is not None:
-                gram = self._kept.setdefault(pair, gram)
         if self.classes is not None:
             y = np.where(y == self.pairs[pair][1], 1.0, -1.0)
         return FORMULATIONS[self.formulation].build(gram, y, weights, self.settings)
 
     def with_C(self, C: float) -> Task:
-        """The same task at another C. From now on, the two keep and share their kernel work."""
-        if self._kept is None:
-            self._kept = {}
-            self.gram.remember(len(self.pairs))
+        """The same task at another C."""
         task = copy(self)
         task.settings = replace(self.settings, C=self._checked_C(C))
         return task
@@ -170,7 +181,7 @@ def names_of(X: Any) -> tuple[str, ...] | None:
 def dual(X: Any, y: Any = None, **options: Any) -> QP:
     """Build the dual QP of a two-class, one-class or regression SVM. The options are `Task`'s.
 
-    The QP keeps its own copy of X, and no kernel value is computed until a backend asks for it.
+    The QP keeps its own copy of X, and no built-in kernel is evaluated until a backend asks for it.
     """
     task = Task(as_matrix(X).copy(), y, **options)
     if task.classes is not None and len(task.classes) > 2:

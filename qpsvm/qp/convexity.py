@@ -1,4 +1,4 @@
-"""Whether the QP is convex. That matters only along the equalities, so the test is on the double-centred K."""
+"""Whether the QP is convex. That matters only along the equalities, so with those K is double-centred."""
 
 from enum import StrEnum
 from weakref import WeakKeyDictionary
@@ -8,6 +8,7 @@ import numpy as np
 from qpsvm import memory
 from qpsvm._util.arrays import Array
 from qpsvm.kernel.gram import Gram
+from qpsvm.qp.problem import QP
 
 LARGEST = 10_000
 """Rows up to which all of K is factored, which takes a few seconds there."""
@@ -30,30 +31,35 @@ class Convexity(StrEnum):
         return self in (Convexity.BY_CONSTRUCTION, Convexity.VERIFIED)
 
 
-_known: WeakKeyDictionary[Gram, Convexity] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Gram, dict[bool, Convexity]] = WeakKeyDictionary()
+"""The QPs of a path or a comparison share one K, which never changes."""
 
 
-def convexity(gram: Gram) -> Convexity:
-    if gram.definite:
+def convexity(qp: QP) -> Convexity:
+    if qp.gram.definite:
         return Convexity.BY_CONSTRUCTION
-    if gram not in _known:
-        few = np.arange(0, gram.n, gram.n // SAMPLE + 1)
-        if gram.n > SAMPLE and not _definite(gram.block(few, few)):
-            _known[gram] = Convexity.INDEFINITE
-        elif gram.n > LARGEST or not memory.fits(24 * gram.n**2):
-            _known[gram] = Convexity.UNVERIFIED
-        else:
-            _known[gram] = Convexity.VERIFIED if _definite(gram.dense()) else Convexity.INDEFINITE
-    return _known[gram]
+    known, centre = _known.setdefault(qp.gram, {}), not qp.ungrouped
+    if centre not in known:
+        known[centre] = _tested(qp.gram, centre)
+    return known[centre]
 
 
-def _definite(K: Array) -> bool:
+def _tested(gram: Gram, centre: bool) -> Convexity:
+    few = np.arange(0, gram.n, gram.n // SAMPLE + 1)
+    if gram.n > SAMPLE and not _definite(gram.block(few, few), centre):
+        return Convexity.INDEFINITE
+    if gram.n > LARGEST or not memory.fits(24 * gram.n**2):
+        return Convexity.UNVERIFIED
+    return Convexity.VERIFIED if _definite(gram.dense(), centre) else Convexity.INDEFINITE
+
+
+def _definite(K: Array, centre: bool) -> bool:
     from scipy.linalg import cholesky
 
     with np.errstate(over="ignore"):
         # Small whole numbers are float32 numbers too, but exact ones.
         single = (K[:SAMPLE] == K[:SAMPLE].astype(np.float32)).all() and (K[:SAMPLE] * 256 % 1).any()
-    means = K.mean(axis=1)
+    means = K.mean(axis=1) * centre
     H = K - means
     H -= means[:, None] - means.mean()
     # Errors of that size move no eigenvalue by more than the size times the Frobenius norm.

@@ -7,17 +7,25 @@ from qpsvm.qp.problem import QP, SMALLEST
 
 FEASIBLE = 1e-12
 """The relative infeasibility that rounding explains, after many steps on many variables."""
+SPECK = 16 * EPS
+"""A distance from a bound, relative to the amounts at hand, that is only their rounding error."""
+GOLDEN = 0.6180339887
+"""The fractional parts of its multiples are spread the most evenly."""
 
 
 def infeasibility(qp: QP, alpha: Array) -> float:
     """The box error against the largest alpha, or the equality error against their sum, whichever is worse."""
     size, least = np.abs(alpha), SMALLEST * qp.unit
     box = max(0.0, -alpha.min(), (alpha - qp.upper).max()) / max(size.max(), least)
-    return float(max(box, np.abs(qp.sums(alpha) - qp.total).max() / max(size.sum(), least)))
+    return float(max(box, np.abs(qp.sums(alpha) - qp.total).max(initial=0.0) / max(size.sum(), least)))
 
 
 def is_feasible(qp: QP, alpha: Array) -> bool:
-    return bool(infeasibility(qp, alpha) <= FEASIBLE and alpha.min() >= 0 and (alpha <= qp.upper).all())
+    return infeasibility(qp, alpha) <= FEASIBLE and is_in_box(qp, alpha)
+
+
+def is_in_box(qp: QP, alpha: Array) -> bool:
+    return bool(alpha.min() >= 0 and (alpha <= qp.upper).all())
 
 
 def project(qp: QP, alpha: Array, movable: Mask | None = None) -> Array:
@@ -46,7 +54,7 @@ def vertex(qp: QP) -> Array:
     for group, total in enumerate(qp.total):
         if total:
             able = np.flatnonzero((qp.group == group) & (qp.sign * total > 0))
-            able = able[np.argsort(able * 0.6180339887 % 1)]
+            able = able[np.argsort(able * GOLDEN % 1)]
             alpha[able] = fill(np.minimum(qp.upper[able], abs(total)), abs(total))
     return alpha
 
@@ -55,6 +63,6 @@ def fill(room: Array, amount: float) -> Array:
     """Pour `amount` into the rooms in turn. The one that is left part full gets no rounding dust."""
     whole = int(np.searchsorted(np.cumsum(room), amount, side="right"))
     poured = np.where(np.arange(len(room)) < whole, room, 0.0)
-    if whole < len(room) and (rest := amount - poured.sum()) > 16 * EPS * amount:
-        poured[whole] = room[whole] if room[whole] - rest <= 16 * EPS * amount else rest
+    if whole < len(room) and (rest := amount - poured.sum()) > SPECK * amount:
+        poured[whole] = room[whole] if room[whole] - rest <= SPECK * amount else rest
     return poured

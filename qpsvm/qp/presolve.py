@@ -6,27 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, Index, Mask, sum_by
-from qpsvm.kernel.gram import MatrixGram, ScaledGram
+from qpsvm._util.arrays import Array, Index, first_equal, renumbered, sum_by
+from qpsvm.kernel.gram import EXTENDED, MatrixGram, ScaledGram
+from qpsvm.qp.feasibility import SPECK
 from qpsvm.qp.problem import QP
-
-MERGE_FROM = 2000
-"""Variables from which a search for repeats costs little beside the solve."""
-WORTH_MERGING = 0.04
-"""The share of repeats from which merging saves more than it costs."""
 
 
 @dataclass(frozen=True)
 class Reduction:
-    """A QP without the variables that are fixed at zero, and with each set of identical variables as one.
-
-    Merging changes no gradient, gap or violation, so a certificate of the smaller QP is one of the original.
-    """
+    """A QP without the variables that are fixed at zero, and with each set of identical variables as one."""
 
     original: QP
     qp: QP
     variables: Index | None = None
-    """The original variables that are not fixed, ordered by `owner`. None if nothing was reduced."""
+    """The original variables that are not fixed. None if nothing was reduced."""
     owner: Index | None = None
     """For each of them, its variable in `qp`."""
 
@@ -36,77 +29,48 @@ class Reduction:
     def expand(self, merged: Array) -> Array:
         if self.owner is None or self.variables is None:
             return merged
-        alpha, owner, upper = np.zeros(self.original.n), self.owner, self.original.upper[self.variables]
-        amount = merged[owner]
-        alone = np.bincount(owner)[owner] == 1
-        share = np.where(alone, amount, np.where(amount < self.qp.upper[owner], 0.0, upper))
-        # Repeats fill up one after another, which makes the fewest support vectors.
-        partial = (~alone & (amount > 0) & (share == 0)).nonzero()[0]
-        room = np.minimum(upper[partial], amount[partial])
-        before = np.cumsum(room) - room
-        before -= before[np.searchsorted(owner[partial], owner[partial])]
-        left = amount[partial] - before
-        share[partial] = np.where(left > 1e-14 * room.sum() * (before > 0), np.minimum(left, room), 0.0)
-        alpha[self.variables] = share
+        alpha, amount = np.zeros(self.original.n), merged[self.owner]
+        if self.qp.n == len(self.variables):
+            alpha[self.variables] = amount
+        elif self.qp.ridge is not None and self.original.ridge is not None:
+            alpha[self.variables] = amount * (self.qp.ridge[self.owner] / self.original.ridge[self.variables])
+        else:
+            full = amount >= self.qp.upper[self.owner]
+            alpha[self.variables[full]] = self.original.upper[self.variables[full]]
+            partial = np.flatnonzero(~full & (amount > 0))
+            partial = partial[np.argsort(self.owner[partial], kind="stable")]
+            upper = self.original.upper[self.variables[partial]]
+            alpha[self.variables[partial]] = _fill_in_turn(amount[partial], upper, self.owner[partial])
         return alpha
 
 
+def _fill_in_turn(amount: Array, upper: Array, owner: Index) -> Array:
+    """Repeats fill up one after another, which makes the fewest support vectors. `owner` is sorted."""
+    room = np.minimum(upper, amount)
+    before = np.cumsum(room, dtype=np.longdouble) - room
+    left = (amount - (before - before[np.searchsorted(owner, owner)])).astype(float)
+    speck = SPECK * (amount + EXTENDED * room.sum())
+    return np.where(left <= speck, 0.0, np.where(left >= upper - speck, upper, left))
+
+
 def reduce(qp: QP, merge: bool) -> Reduction:
-    variables = None if qp.upper.all() else qp.upper.nonzero()[0]
-    first = None
-    if merge and qp.n >= MERGE_FROM and (repeats := _repeats(qp, variables)) is not None:
-        variables, first = repeats
-    if variables is None:
+    # With D, identical variables keep fixed proportions, which an upper bound would break.
+    mergeable = merge and (qp.ridge is None or np.isinf(qp.upper[qp.upper > 0]).all())
+    twins = qp.gram.twins() if mergeable else None
+    if twins is None and qp.upper.all():
         return Reduction(qp, qp)
-    first = np.ones(len(variables), bool) if first is None else first
-    kept, owner = variables[first], np.cumsum(first) - 1
-    rows, index = _renumbered(qp.index[kept], qp.gram.n)
-    upper = sum_by(owner, qp.upper[variables])
-    smaller = QP(
-        qp.gram.take(rows), qp.p[kept], upper, qp.sign[kept], index, qp.group[kept], qp.total, qp.margin, qp.pull
-    )
+    variables = qp.upper.nonzero()[0]
+    first = np.arange(len(variables)) if twins is None else first_equal(_identities(qp, twins)[variables])
+    kept, owner = renumbered(first, len(variables))
+    ridge = None if qp.ridge is None else 1 / sum_by(owner, 1 / qp.ridge[variables])
+    smaller = qp.restricted(variables[kept], upper=sum_by(owner, qp.upper[variables]), ridge=ridge)
     return Reduction(qp, smaller, variables, owner)
 
 
-def _renumbered(index: Index, n: int) -> tuple[Index, Index]:
-    used = np.zeros(n, bool)
-    used[index] = True
-    return used.nonzero()[0], (np.cumsum(used) - 1)[index]
-
-
-def _repeats(qp: QP, variables: Index | None) -> tuple[Index, Mask] | None:
-    """The variables with identical ones side by side, and a mask of the first of each run. None if there are few."""
-    if (features := qp.gram.features()) is None:
-        return None
-    points, places = features
-
-    def few(keys: Array) -> bool:
-        return int(np.count_nonzero(np.diff(np.sort(keys)) == 0)) < WORTH_MERGING * len(keys)
-
-    if few(points.norms[places]):
-        return None
-    variables = np.arange(qp.n) if variables is None else variables
-    # A key that identical variables share. Others share it only by accident, which the comparison below catches.
-    probe = np.random.default_rng(0).random(points.d) / (float(points.norms.max()) ** 0.5 or 1.0)
-    own = places if len(places) < points.n // 2 else slice(None)
-    keys = np.zeros(points.n)
-    keys[own] = points.take(own).project(probe)
-    rows = places[qp.index[variables]]
-    keys = keys[rows] + (np.exp(1) * qp.sign + np.pi * qp.group + qp.p / qp.gradient_unit)[variables]
-    if few(keys):
-        return None
-    order = np.argsort(keys)
-    variables, rows, keys = variables[order], rows[order], keys[order]
-    same = keys[1:] == keys[:-1]
-    for trait in (qp.sign, qp.group, qp.p):
-        same &= np.diff(trait[variables]) == 0
-    twins = same.nonzero()[0]
-    same[twins] = points.equal(rows[twins], rows[twins + 1])
-    first = np.concatenate([[True], ~same])
-    # Back into row order: the keys' order would put similar rows together, and read memory at random.
-    leader = np.minimum.reduceat(variables, first.nonzero()[0])[np.cumsum(first) - 1]
-    order = np.argsort(leader * qp.n + variables)
-    return variables[order], (variables == leader)[order]
+def _identities(qp: QP, twins: Index) -> Index:
+    """A number that variables share if they have the same row, sign, group and linear term."""
+    traits = 2 * (twins[qp.index] * len(qp.members) + qp.group) + (qp.sign > 0)
+    return traits if np.ptp(qp.p) == 0 else traits * qp.n + first_equal(qp.p)
 
 
 def scaled(qp: QP) -> QP:
@@ -120,7 +84,8 @@ def scaled(qp: QP) -> QP:
         upper=qp.upper / t,
         total=qp.total / t,
         margin=qp.margin and 1.0,
-        pull=qp.pull / unit,
+        largest_margin=qp.largest_margin / unit,
+        ridge=None if qp.ridge is None else qp.ridge * (t / unit),
     )
 
 

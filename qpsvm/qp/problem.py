@@ -1,8 +1,8 @@
 """The one QP that every model is and every backend solves.
 
-minimise    a'Qa / 2 + p'a           Q[i, j] = s[i] s[j] K[index[i], index[j]],   s[i] = +1 or -1
-subject to  0 <= a <= upper
-            sum of s[i] a[i] over group g = total[g]
+minimise    a'(Q + D)a / 2 + p'a     Q[i, j] = s[i] s[j] K[index[i], index[j]],   s[i] = +1 or -1
+subject to  0 <= a <= upper          D is diagonal, and not negative
+            sum of s[i] a[i] over group g = total[g], for each of zero or more disjoint groups
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from qpsvm import memory
-from qpsvm._util.arrays import Array, Index, Mask, Matrix, is_sparse, sum_by, typical
-from qpsvm.kernel.gram import Gram
+from qpsvm._util.arrays import Array, Index, Mask, Matrix, is_sparse, read_only, renumbered, sum_by, typical
+from qpsvm.kernel.gram import MATRIX_FREE, Gram
 
 SMALLEST = 1e-3
 """Where an optimum is zero nothing is small against it, so scales stop at this part of the QP's units."""
@@ -30,16 +30,19 @@ class QP:
     index: Index
     """Each variable's row of K."""
     group: Index
-    """Each variable's equality, from 0."""
+    """Each variable's equality, from 0. A variable that is in none has the number len(total)."""
     total: Array
     margin: float | None = 1.0
     """The unit of the gradient, in which violations are measured. None where the solution itself sets it."""
-    pull: float = np.inf
+    largest_margin: float = np.inf
     """The most that the unit may then be: what one typical row adds to a gradient."""
+    ridge: Array | None = None
+    """The diagonal of D, or None if that is zero."""
 
     def __post_init__(self) -> None:
-        for array in (self.p, self.upper, self.sign, self.index, self.group, self.total):
-            array.flags.writeable = False
+        for array in (self.p, self.upper, self.sign, self.index, self.group, self.total, self.ridge):
+            if array is not None:
+                array.flags.writeable = False
 
     def __repr__(self) -> str:
         return f"QP({self.n:,} variables, {self.gram.n:,} kernel rows, {len(self.total)} equalities)"
@@ -49,51 +52,80 @@ class QP:
         return len(self.p)
 
     @cached_property
-    def members(self) -> list[Any]:
-        """For each group, what selects its variables from a vector."""
-        groups = len(self.total)
-        return [slice(None)] if groups == 1 else [np.flatnonzero(self.group == g) for g in range(groups)]
+    def ungrouped(self) -> bool:
+        """Whether some variables are in no equality. They then count as one more group, whose multiplier is zero."""
+        return bool(self.group.max() == len(self.total))
 
     @cached_property
-    def reach(self) -> Array:
-        """Numbers r with |Q[i, j]| <= r[i] r[j]."""
-        return self.gram.reach[self.index]
+    def members(self) -> tuple[Any, ...]:
+        """For each group, what selects its variables from a vector."""
+        groups = len(self.total) + self.ungrouped
+        if groups == 1:
+            return (slice(None),)
+        return tuple(read_only(np.flatnonzero(self.group == g)) for g in range(groups))
+
+    def per_variable(self, values: Any, ungrouped: float = 0.0) -> Any:
+        """Each variable's entry of `values`, which has one for each equality. A scalar if all are in one group."""
+        values = [*values[: len(self.total)], ungrouped]
+        return values[0] if len(self.members) == 1 else np.array(values)[self.group]
+
+    @cached_property
+    def row_norm(self) -> Array:
+        """Numbers r with |(Q + D)[i, j]| <= r[i] r[j]."""
+        norms = self.gram.row_norm[self.index]
+        return read_only(norms if self.ridge is None else np.sqrt(norms**2 + self.ridge))
 
     @cached_property
     def curvature(self) -> float:
         """The typical size of Q's entries."""
-        return float((self.reach**2).sum()) / self.n
+        return float((self.row_norm**2).sum()) / self.n
 
     @cached_property
     def unit(self) -> float:
         """The size to expect of an alpha: one that moves the gradient by a margin, as far as the constraints allow."""
-        if self.margin is None or (self.total.all() and np.isfinite(self.ceiling).all()):
+        if self.margin is None or (self.total.any() and np.isfinite(self.implied_upper).all()):
             return float(np.abs(self.total).sum()) / self.n or 1.0
         unit = min(float(self.upper.sum()) / self.n, self.margin / self.curvature if self.curvature else np.inf)
         return unit if 0 < unit < np.inf else 1.0
 
+    @property
+    def implied_upper(self) -> Any:
+        """A bound that no feasible alpha comes near: alphas of one sign cannot exceed their group's total."""
+        alike = [np.ptp(self.sign[members]) == 0 for members in self.members[: len(self.total)]]
+        return self.per_variable(np.where(np.logical_and(alike, self.total), 2 * np.abs(self.total), np.inf), np.inf)
+
+    @property
+    def large_alpha(self) -> Array:
+        """The size that an alpha may well reach: its bound or, with D, that of a slack of one margin."""
+        if self.ridge is None:
+            return self.upper
+        slack = np.divide(self.gradient_unit, self.ridge, out=np.full(self.n, np.inf), where=self.ridge > 0)
+        return np.minimum(self.upper, slack)
+
     @cached_property
-    def ceiling(self) -> Array:
-        """Per group, a bound that no feasible alpha comes near: alphas of one sign cannot exceed their total."""
-        alike = [np.ptp(self.sign[members]) == 0 for members in self.members]
-        return np.where(alike & (self.total != 0), 2 * np.abs(self.total), np.inf)
+    def may_be_unbounded(self) -> bool:
+        """Whether nothing keeps alpha finite but the data's being separable, or the kernel's being definite."""
+        if self.ridge is not None and self.gram.definite:
+            return False
+        return bool(self.upper.max() == np.inf and self.upper.min(where=self.upper > 0, initial=np.inf) == np.inf)
 
     @cached_property
     def gradient_unit(self) -> float:
-        return self.margin or self.unit * typical(self.reach[self.upper > 0]) ** 2 or 1.0
+        return self.margin or self.unit * typical(self.row_norm[self.upper > 0]) ** 2 or 1.0
 
     @property
     def least_objective(self) -> float:
         """What a gap is measured against where the objective is near zero."""
         return SMALLEST * self.unit * self.gradient_unit
 
-    def product(self, columns: Index, weights: Array, rows: Index | None = None, precision: Any = None) -> Array:
-        """Q[rows, columns] @ weights. See `Gram` for `precision`."""
-        result = self.kernel_product(columns, weights * self.sign[columns], rows, precision)
-        return result * (self.sign if rows is None else self.sign[rows])
+    def times(self, vector: Array, precision: Any = np.float64) -> Array:
+        """(Q + D) vector. See `Gram.product` for `precision`."""
+        used = vector.nonzero()[0]
+        result = self.sign * self.kernel_product(None, used, vector[used] * self.sign[used], precision)
+        return result if self.ridge is None else result + self.ridge * vector
 
-    def kernel_product(self, columns: Index, weights: Array, rows: Index | None, precision: Any) -> Array:
-        """The same without the signs."""
+    def kernel_product(self, rows: Index | None, columns: Index, weights: Array, precision: Any = np.float64) -> Array:
+        """K[index[rows], index[columns]] @ weights, without signs or D. None stands for all variables."""
         sources, targets = self.index[columns], self.index if rows is None else self.index[rows]
         if not len(sources) or not len(targets):
             return np.zeros(len(targets))
@@ -107,22 +139,28 @@ class QP:
             result[distinct] = self.gram.product(distinct, sources, weights[sources], precision)
         return result[targets]
 
-    def gradient(self, alpha: Array, precision: Any = None) -> Array:
-        """Q alpha + p."""
-        support = alpha.nonzero()[0]
-        return self.product(support, alpha[support], None, precision) + self.p
+    def gradient(self, alpha: Array, precision: Any = np.float64) -> Array:
+        """(Q + D) alpha + p."""
+        return self.times(alpha, precision) + self.p
+
+    def block(self, variables: Index) -> Array:
+        """K + D on some variables, without signs, as a new array."""
+        rows = self.index[variables]
+        K = self.gram.block(rows, rows)
+        if self.ridge is not None:
+            K.flat[:: len(K) + 1] += self.ridge[variables]
+        return K
 
     def Q(self) -> Array:
-        """The dense Q, as a new array that the caller may overwrite."""
-        advice = 'Use backend="smo", which never forms it.'
-        memory.require(16 * self.n**2, f"The dense {self.n:,} x {self.n:,} matrix Q is too large", advice)
-        Q = self.gram.block(self.index, self.index)
+        """The dense Q + D, as a new array that the caller may overwrite."""
+        memory.require(16 * self.n**2, f"The dense {self.n:,} x {self.n:,} matrix Q is too large", MATRIX_FREE)
+        Q = self.block(np.arange(self.n))
         Q *= self.sign
         Q *= self.sign[:, None]
         return Q
 
     def factor(self) -> Matrix | None:
-        """Z with Q = Z Z', dense or CSR as the features are, where the kernel is linear. Otherwise None."""
+        """Z with Q = Z Z', dense or CSR as the features are, where the kernel is linear. It leaves out D."""
         if (F := self.gram.factor()) is None:
             return None
         Z = F[self.index] * self.sign[:, None]
@@ -144,22 +182,30 @@ class QP:
     def sums(self, alpha: Array) -> Array:
         """A alpha."""
         x = self.sign * alpha
-        return np.array([x[members].sum() for members in self.members])
+        return np.array([x[members].sum() for members in self.members[: len(self.total)]])
 
     def standard_form(self) -> StandardForm:
         return StandardForm(self.Q(), self.p.copy(), self.equalities(), self.total.copy(), np.zeros(self.n),
                             self.upper.copy())  # fmt: skip
 
+    def stored(self) -> QP:
+        """The same QP, with its dense kernel matrix at hand."""
+        return replace(self, gram=self.gram.stored())
+
+    def restricted(self, variables: Index, **changes: Any) -> QP:
+        """The QP in some variables, with the others at zero. It keeps every equality, unless `changes` do not."""
+        rows, index = renumbered(self.index[variables], self.gram.n)
+        vectors = {name: getattr(self, name) for name in ("p", "upper", "sign", "group", "ridge")}
+        kept = {name: vector[variables] for name, vector in vectors.items() if vector is not None}
+        return replace(self, gram=self.gram.take(rows), index=index, **(kept | changes))
+
     def subproblem(self, variables: Index, alpha: Array, gradient: Array) -> QP:
         """The QP in `variables` alone, with the others held where they are. The vectors are those variables' own."""
-        rows, index = np.unique(self.index[variables], return_inverse=True)
-        group = np.unique(self.group[variables], return_inverse=True)[1]
-        sign = self.sign[variables]
-        total = sum_by(group, sign * alpha)
-        part = QP(self.gram.take(rows), gradient.copy(), self.upper[variables], sign, index, group, total, self.margin)
-        if part.rank is None:
-            part.gram.dense()
-        return replace(part, p=gradient - part.product(np.arange(part.n), alpha))
+        groups, group = renumbered(self.group[variables], len(self.members))
+        total = sum_by(group, self.sign[variables] * alpha)[groups < len(self.total)]
+        part = self.restricted(variables, group=group, total=total)
+        part = part.stored() if part.rank is None else part
+        return replace(part, p=gradient - part.times(alpha))
 
 
 @dataclass(frozen=True, eq=False)

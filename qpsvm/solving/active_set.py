@@ -5,13 +5,13 @@ It works on x = s a, between `low` and `high`, with the matrix K and the gradien
 
 from __future__ import annotations
 
-from time import perf_counter
-
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, qr_delete, solve_triangular
 
 from qpsvm._util import threads
 from qpsvm._util.arrays import EPS, Array, Index, Mask, mix
+from qpsvm._util.deadline import Deadline
+from qpsvm._util.schur import Schur
 
 DUST = 8 * EPS
 """A step that ends this near to a bound, relative to its length and origin, has reached it."""
@@ -72,15 +72,18 @@ class FreeSet:
     def newton(self, residual: Array) -> Array:
         """The step on the members that cancels `residual` and keeps each group's sum."""
         group = self.group[self.members]
-        A = (group[:, None] == np.unique(group)).astype(float)
-        solved = cho_solve((self.R, False), np.column_stack([residual, A]), check_finite=False)
-        step = solved[:, 1:] @ np.linalg.lstsq(A.T @ solved[:, 1:], A.T @ solved[:, 0])[0] - solved[:, 0]
-        share = A * np.abs(step)[:, None]  # What rounding left of the sums is taken from where it does least harm.
-        return step - share @ (A.T @ step / np.maximum(share.sum(axis=0), 1e-300))
+        A = (np.unique(group)[:, None] == group).astype(float)
+        solved = cho_solve((self.R, False), np.vstack([-residual, A]).T, check_finite=False).T
+        try:
+            step = Schur(A, solved[1:]).constrain(solved[0], 0.0)[0]
+        except np.linalg.LinAlgError:
+            return np.zeros(len(group))
+        share = A * np.abs(step)  # What rounding left of the sums is taken from where it does least harm.
+        return step - mix(A @ step / np.maximum(share.sum(axis=1), 1e-300), share)
 
 
 def minimise(
-    K: Array, x: Array, g: Array, low: Array, high: Array, group: Index, target: float, steps: int, deadline: float
+    K: Array, x: Array, g: Array, low: Array, high: Array, group: Index, target: float, steps: int, deadline: Deadline
 ) -> int:
     """Improve x in place until no pair violates by more than `target`. Returns the steps taken."""
     free_set, idle = FreeSet(K, group), 0
@@ -94,7 +97,7 @@ def minimise(
         pairs = [(np.where(rises & each, g, np.inf), np.where(falls & each, g, -np.inf)) for each in groups]
         up, down = max(pairs, key=lambda pair: pair[1].max() - pair[0].min())
         violation = down.max() - up.min()
-        if not violation > target or idle >= PATIENCE or np.abs(x).sum() > far or perf_counter() > deadline:
+        if not violation > target or idle >= PATIENCE or np.abs(x).sum() > far or deadline.passed:
             return taken
 
         pair = np.array([up.argmin(), down.argmax()])

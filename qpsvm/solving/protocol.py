@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
 
 from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
     from qpsvm._util.arrays import Array
-    from qpsvm.qp.certificate import Judge
     from qpsvm.qp.problem import QP
 
 
@@ -48,8 +47,6 @@ class Request:
     start: Array | None = None
     """A feasible alpha to start from. A backend is free to ignore it."""
     progress: Callable[[Progress], None] | None = None
-    judge: Judge | None = None
-    """The driver's judge of this QP, if it was not scaled. A float64 pass made through it is not made again."""
     refined: bool = True
     """Whether `tol` will be held against the refined answer's violation. If not, it is against this answer's gap."""
 
@@ -64,6 +61,8 @@ class Answer:
     message: str = ""
     setup: float = 0.0
     """Seconds of the call that went into translating the QP, not solving it."""
+    w: ArrayLike | None = None
+    """For a linear kernel, a witness: the w that `qp.factor().T @ alpha` stands for, with all its digits."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,14 @@ class Capabilities:
     """Whether it takes infinite upper bounds."""
     max_groups: int | None = None
     """The most equality constraints that it takes."""
+    ungrouped: bool = True
+    """Whether it takes variables that are in no equality, as a model without an intercept has."""
+    ridge: bool = True
+    """Whether it takes the diagonal D of the squared loss."""
+    witness: bool = False
+    """Whether its answers bring w, so that it may succeed where alpha by itself has too few digits."""
+    chooses: bool = False
+    """Whether it is a `Chooser`."""
     scaled: bool = True
     """Whether it gains from the driver's scaling of the QP."""
     merge: bool = False
@@ -107,6 +114,16 @@ class Backend(Protocol):
     def capabilities(self) -> Capabilities: ...
 
     def solve(self, qp: QP, request: Request) -> Answer | ArrayLike: ...
+
+
+class Chooser(Backend, Protocol):
+    """A backend that names others, which the driver calls in turn until one is certified."""
+
+    def choices(self, qp: QP) -> Iterable[Backend]: ...
+
+
+def choices(backend: Backend, qp: QP) -> Iterable[Backend]:
+    return cast(Chooser, backend).choices(qp) if backend.capabilities.chooses else [backend]
 
 
 BackendLike: TypeAlias = "str | Backend | Callable[[QP, Request], Answer | ArrayLike]"

@@ -5,111 +5,156 @@ from __future__ import annotations
 import numpy as np
 
 from qpsvm import memory
-from qpsvm._util.arrays import Array, Index
-from qpsvm.qp.certificate import WORST_FLOOR, Certificate, Judge, is_ray, rooms
-from qpsvm.qp.feasibility import is_feasible, project
+from qpsvm._util.arrays import Array, Index, sum_by
+from qpsvm._util.deadline import Deadline
+from qpsvm._util.schur import Schur
+from qpsvm.qp.certificate import WORST_FLOOR, Certificate
+from qpsvm.qp.feasibility import FEASIBLE, is_feasible, project
+from qpsvm.qp.judge import Verdict, examine
+from qpsvm.qp.kkt import has_no_margin, is_ray, rooms
 from qpsvm.qp.problem import QP, SMALLEST
 
-ROUNDS = 12
-"""Fresh gradients. Two or three suffice unless the first working set missed some violators."""
-SPARE = 512
-"""Variables at a bound that a round may let go."""
+ROUNDS, IDLE_ROUNDS = 12, 3
+"""Fresh gradients: in all, and in a row without gain. Two or three suffice unless a round missed some violators."""
+SPARE = 256
+"""Variables at a bound that a round may let go, in each direction."""
 FEW_FREE = 200
 """Free variables up to which steps are cheap enough to go on to the rounding floor, far beyond the tolerance."""
 MOST_FREE = 8192
 """A larger free block takes seconds to factor, each time."""
 WORK = 1.5e10
 """Multiply-adds, some ten seconds' worth, after which the point was not nearly optimal and refinement gives up."""
+STEP_OVERHEAD = 3e6
+"""What the Python of one step costs, in those multiply-adds."""
+WORTH_FINISHING = 500
+"""Variables up to which a problem that is known to have no margin is still solved to the rounding floor."""
+DUST_OF_SUM, DUST_OF_BOUND = 1e-13, 1e-10
+"""A distance from a bound that is rounding error: against the sum of alpha, and against the variable's range."""
 
 
-def refine(judge: Judge, alpha: Array, tol: float, deadline: float = np.inf) -> Array:
-    """The best point that a bounded number of active-set steps reach from alpha. It is always feasible."""
-    from qpsvm.solving.active_set import minimise
+def is_futile(qp: QP, alpha: Array, certificate: Certificate) -> bool:
+    """Whether the optimum is known to be w = 0, which is no model, and is slow to reach."""
+    feasible = certificate.infeasibility <= FEASIBLE
+    return qp.n > WORTH_FINISHING and feasible and has_no_margin(qp, alpha, certificate.objective)
 
-    qp = judge.qp
-    certificate = judge.examine(alpha)
-    if not is_feasible(qp, alpha):
-        alpha = project(qp, alpha)
-        certificate = judge.examine(alpha)
-    best, lowest = alpha, certificate.violation
-    if not certificate.meets(tol) and certificate.multipliers:
-        alpha = _guess_bounds(qp, alpha, judge.gradient, certificate)
+
+def refine(qp: QP, now: Verdict, tol: float, deadline: Deadline) -> Verdict:
+    """The best point that a bounded number of steps reach from a judged one. It is always feasible."""
+    if not is_feasible(qp, now.point):
+        now = examine(qp, project(qp, now.point))
+    best = now
+    if now.certificate.answered and not now.reaches(tol):
+        if qp.ridge is None or qp.rank is None or np.count_nonzero(now.point) <= FEW_FREE:
+            now = examine(qp, _guess_bounds(qp, now))
+        elif (now := examine(qp, _newton_steps(qp, now))).reaches(tol):
+            return now
     # Where rounding is far beyond the limit, only a diverged answer, which a few steps bring back, can be helped.
-    work, stuck = WORK if certificate.floor < 10 * WORST_FLOOR else WORK / 50, 0
+    work, idle = WORK if best.certificate.floor < 10 * WORST_FLOOR else WORK / 50, 0
     for _ in range(ROUNDS):
-        certificate = judge.examine(alpha)
-        stuck += 1
-        if certificate.violation <= lowest:
-            best, lowest, stuck = alpha, certificate.violation, 0
-        free = int(np.count_nonzero(qp.free(alpha)))
-        target = max(min(tol, 1e-6) * (1e-6 if free <= FEW_FREE else 1e-2), certificate.floor / 2)
-        if lowest <= target or stuck > 3 or work <= 0 or not certificate.multipliers:
+        best, idle = (now, 0) if now.certificate.violation <= best.certificate.violation else (best, idle + 1)
+        free = int(np.count_nonzero(qp.free(now.point)))
+        target = max(min(tol, 1e-6) * (1e-6 if free <= FEW_FREE else 1e-2), now.resolution / 2)
+        if best.certificate.violation <= target or idle > IDLE_ROUNDS or work <= 0 or not now.certificate.answered:
             break
-        if is_ray(qp, alpha, judge.gradient):
-            return alpha
-        chosen = _working_set(qp, alpha, judge.gradient, certificate)
-        if len(chosen) > MOST_FREE + SPARE or not memory.fits(40 * len(chosen) ** 2):
+        if is_ray(qp, now.point, now.gradient):
+            return now
+        alpha, work = _active_set_steps(qp, now, target, work, deadline)
+        if np.array_equal(alpha, now.point):
             break
-        sign, upper, rows = qp.sign[chosen], qp.upper[chosen], qp.index[chosen]
-        x, g = sign * alpha[chosen], sign * judge.gradient[chosen]
-        low, high = np.minimum(sign * upper, 0.0), np.maximum(sign * upper, 0.0)
-        cost = 3e6 + 4 * len(chosen) * free + free**3 / 300
-        if not (steps := min(8 * len(chosen) + 32, int(work / cost))):
-            break
-        if free - (qp.rank or free) > steps:
-            # A step removes one free variable, and a vertex is out of reach. A few steps find an optimal face, if any.
-            steps, work = min(steps, 8), 0.0
-        K = qp.gram.block(rows, rows)
-        work -= cost * minimise(K, x, g, low, high, qp.group[chosen], target * certificate.margin, steps, deadline)
-        if (np.abs(x) == alpha[chosen]).all():
-            break
-        alpha = alpha.copy()
-        alpha[chosen] = np.abs(x)
-        alpha = project(qp, alpha, qp.free(alpha))
-    return alpha if judge.examine(alpha).violation < lowest else best
+        now = examine(qp, project(qp, alpha, qp.free(alpha)))
+    return now if now.certificate.violation < best.certificate.violation else best
 
 
-def without_dust(judge: Judge, alpha: Array, tol: float) -> Array:
-    """alpha with the variables that are a speck from a bound put on it, if the certificate is none the worse.
+def without_dust(qp: QP, verdict: Verdict, tol: float) -> Array:
+    """The point with the variables that are a speck from a bound put on it, if the certificate is none the worse.
 
     A speck counts as a free support vector, which would pin b to one end of its interval.
     """
-    qp = judge.qp
+    alpha = verdict.point
     room = np.minimum(alpha, qp.upper - alpha)
-    dust = (room > 0) & (room <= 1e-13 * alpha.sum() + 1e-10 * np.minimum(qp.upper, alpha.max()))
+    dust = (room > 0) & (room <= DUST_OF_SUM * alpha.sum() + DUST_OF_BOUND * np.minimum(qp.upper, alpha.max()))
     if not dust.any():
         return alpha
-    before = judge.examine(alpha)
     clean = np.where(dust, np.where(room == alpha, 0.0, qp.upper), alpha)
     if not is_feasible(qp, clean):
         clean = project(qp, clean, (room > 0) & ~dust)
-    after = judge.examine(clean)
-    harmless = after.violation <= max(before.violation, after.floor, tol / 100) and after.meets(tol)
-    return clean if harmless else alpha
+    return clean if _is_harmless(examine(qp, clean), verdict, tol) else alpha
 
 
-def _reduced(qp: QP, gradient: Array, certificate: Certificate) -> Array:
-    """The gradient of the Lagrangian, in margins: positive where alpha wants to fall."""
-    return (gradient + qp.sign * np.array(certificate.multipliers)[qp.group]) / certificate.margin
+def _is_harmless(after: Verdict, before: Verdict, tol: float) -> bool:
+    allowed = max(before.certificate.violation, after.resolution, tol / 100)
+    return after.certificate.violation <= allowed and after.certificate.meets(tol)
 
 
-def _guess_bounds(qp: QP, alpha: Array, gradient: Array, certificate: Certificate) -> Array:
+def _reduced_gradient(qp: QP, now: Verdict) -> Array:
+    """The gradient of the Lagrangian: positive where alpha wants to fall."""
+    return now.gradient + qp.sign * qp.per_variable(now.certificate.multipliers)
+
+
+def _guess_bounds(qp: QP, now: Verdict) -> Array:
     """Put a variable on the bound that it is pushed to, where its distance is small against that push."""
-    push = _reduced(qp, gradient, certificate)
+    alpha, push, least_push = now.point, _reduced_gradient(qp, now) / now.certificate.margin, 1e-14
     size = np.minimum(qp.upper, max(float(alpha.max()), SMALLEST * qp.unit))
-    reach = size * np.clip(np.abs(push), 1e-14, 0.1)
-    at_zero, at_upper = (alpha <= reach) & (push > -1e-14), (qp.upper - alpha <= reach) & (push < 1e-14)
+    near = size * np.clip(np.abs(push), least_push, 0.1)
+    at_zero, at_upper = (alpha <= near) & (push > -least_push), (qp.upper - alpha <= near) & (push < least_push)
     return project(qp, np.where(at_zero, 0.0, np.where(at_upper, qp.upper, alpha)), ~(at_zero | at_upper))
 
 
-def _working_set(qp: QP, alpha: Array, gradient: Array, certificate: Certificate) -> Index:
+def _newton_steps(qp: QP, now: Verdict) -> Array:
+    """With D, the sign of each row's slack says whether it is free. Solve for those at once, until they stay the same.
+
+    This is the primal's Newton method. In factored form it takes any number of free variables.
+    """
+    from qpsvm.qp.hessians import Factored
+
+    assert qp.ridge is not None
+    alpha, multipliers, free = now.point, np.array(now.certificate.multipliers), np.empty(0, np.intp)
+    for _ in range(ROUNDS):
+        push = qp.gradient(alpha) + qp.sign * qp.per_variable(multipliers)
+        before, free = free, np.flatnonzero((qp.ridge * alpha > push) & (qp.upper > 0))
+        if not len(free):
+            break
+        part, kept = qp.restricted(free), alpha[free]
+        A, residual = part.equalities(), part.gradient(kept) + part.sign * part.per_variable(multipliers)
+        try:
+            solved = Factored(part.factor(), part.ridge).solver(np.zeros(part.n))(np.vstack([-residual, A]))
+            step, change = Schur(A, solved[1:]).constrain(solved[0], qp.total - part.sums(kept))
+        except np.linalg.LinAlgError:
+            break
+        alpha, multipliers = sum_by(free, kept + step, qp.n), multipliers + change
+        if np.array_equal(free, before):
+            break
+    return project(qp, alpha, qp.free(alpha))
+
+
+def _active_set_steps(qp: QP, now: Verdict, target: float, work: float, deadline: Deadline) -> tuple[Array, float]:
+    """Steps on the free variables and the likeliest to become so. Returns the point, and the work that is left."""
+    from qpsvm.solving.active_set import minimise
+
+    alpha, chosen, free = now.point.copy(), _working_set(qp, now), int(np.count_nonzero(qp.free(now.point)))
+    cost = STEP_OVERHEAD + 4 * len(chosen) * free + free**3 / 300
+    steps = min(8 * len(chosen) + 32, int(work / cost))
+    if not steps or free > MOST_FREE or not memory.fits(40 * len(chosen) ** 2):
+        return alpha, work
+    if qp.ridge is None and free - (qp.rank or free) > steps:
+        # A step removes one free variable, and a vertex is out of reach. A few steps find an optimal face, if any.
+        steps, work = min(steps, 8), 0.0
+    sign, K, group = qp.sign[chosen], qp.block(chosen), qp.group[chosen]
+    x, g, bound = sign * alpha[chosen], sign * now.gradient[chosen], sign * qp.upper[chosen]
+    low, high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
+    if qp.ungrouped:  # One more variable, with no cost and no bounds, gives these an equality like the others.
+        K, group = np.pad(K, (0, 1)), np.append(group, len(qp.total))
+        x, g, low, high = np.append(x, 0.0), np.append(g, 0.0), np.append(low, -np.inf), np.append(high, np.inf)
+    taken = minimise(K, x, g, low, high, group, target * now.certificate.margin, steps, deadline)
+    alpha[chosen] = np.abs(x[: len(chosen)])
+    return alpha, work - cost * taken
+
+
+def _working_set(qp: QP, now: Verdict) -> Index:
     """The free variables, and those at a bound that are nearest to leaving it, in each direction."""
-    rise, fall = rooms(qp, alpha)
-    chosen = (rise > 0) & (fall > 0)
-    push = qp.sign * _reduced(qp, gradient, certificate)
-    for room, other, urge in ((rise, fall, -push), (fall, rise, push)):
+    rise, fall = rooms(qp, now.point)
+    chosen, push = (rise > 0) & (fall > 0), qp.sign * _reduced_gradient(qp, now)
+    for room, other, resistance in ((rise, fall, push), (fall, rise, -push)):
         bound = ((room > 0) & (other == 0)).nonzero()[0]
-        chosen[
-            bound if len(bound) <= SPARE // 2 else bound[np.argpartition(-urge[bound], SPARE // 2)[: SPARE // 2]]
-        ] = 1
+        chosen[bound if len(bound) <= SPARE else bound[np.argpartition(resistance[bound], SPARE)[:SPARE]]] = True
     return chosen.nonzero()[0]

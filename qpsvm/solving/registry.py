@@ -27,6 +27,7 @@ BUILT_IN = {
     "qpsolvers/": ("qpsolvers:Qpsolvers", "any solver that qpsolvers has"),
     "decomposed/": ("smo:Decomposed", "smo's outer loop, with any backend on the subproblems"),
 }
+DEFAULT, REFERENCE = "auto", "cvxopt"
 ENTRY_POINTS = "qpsvm.backends"
 
 

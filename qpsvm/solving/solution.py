@@ -13,6 +13,13 @@ from qpsvm.qp.certificate import Certificate
 from qpsvm.qp.convexity import Convexity
 from qpsvm.solving.protocol import Claim
 
+POOR = 1e-3
+"""The gap or infeasibility above which a raw answer counts as wrong, not merely unpolished."""
+
+
+def is_poor(raw: Certificate, tol: float) -> bool:
+    return not (raw.close(max(POOR, tol)) or raw.meets(tol))
+
 
 class Status(StrEnum):
     OPTIMAL = "optimal"
@@ -23,6 +30,10 @@ class Status(StrEnum):
     UNBOUNDED = "unbounded"
     NON_CONVEX = "non_convex"
     FAILED = "failed"
+
+    @property
+    def certified(self) -> bool:
+        return self in (Status.OPTIMAL, Status.STATIONARY)
 
 
 class Timings(dict[str, float]):
@@ -53,9 +64,9 @@ class Solution:
     status: Status
     certificate: Certificate
     raw: Certificate
-    """The certificate of the backend's untouched answer."""
+    """The certificate of the backend's first answer, untouched. `claim` and `message` are that answer's too."""
     rescued: bool
-    """Whether that answer was poor, so that any credit for `alpha` is refinement's."""
+    """Whether that answer was poor, and refinement or a retry made a certified one all the same."""
     backend: str
     iterations: int | None
     timings: Timings
@@ -63,15 +74,17 @@ class Solution:
     message: str
     attempts: tuple[Attempt, ...]
     convexity: Convexity
+    w: Array | None = None
+    """The witness, where a linear model's alpha lacks the digits to give w."""
 
     @property
     def certified(self) -> bool:
-        return self.status in (Status.OPTIMAL, Status.STATIONARY)
+        return self.status.certified
 
     def summary(self) -> list[tuple[str, str]]:
         c = self.certificate
         rows = [
-            ("status", self.status + (" (rescued by refinement)" if self.rescued and self.certified else "")),
+            ("status", self.status + " (rescued)" * self.rescued),
             ("backend", self.backend + (f", {self.iterations:,} iterations" if self.iterations is not None else "")),
             ("objective", f"{c.objective:.10g}"),
             ("KKT violation", f"{c.violation:.1e} (rounding floor {c.floor:.1e})"),

@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm._util.display import html_table, text_table
-from qpsvm.comparing.comparison import REFERENCE, Comparison, compare
+from qpsvm.comparing.comparison import compare
+from qpsvm.comparing.report import Comparison
 from qpsvm.errors import InputError
 from qpsvm.qp.problem import QP
-from qpsvm.solving.driver import POOR, check_capable, solve
+from qpsvm.solving.admission import check_capable
+from qpsvm.solving.driver import solve
 from qpsvm.solving.protocol import Backend, BackendLike, Claim
-from qpsvm.solving.registry import get_backend
-from qpsvm.solving.solution import Solution, Status
+from qpsvm.solving.registry import REFERENCE, get_backend
+from qpsvm.solving.solution import POOR, Solution, Status
 from qpsvm.testing.recipes import Problem
 
 _BASE = Problem(kernel="rbf", rows=24, features=3)
@@ -175,7 +177,7 @@ class _Suite:
 
     def starts_warm(self) -> str:
         qp = _BASE.qp()
-        best = solve(qp, "ipm").alpha
+        best = solve(qp).alpha
         self.solves(_BASE, start=qp.upper / 2)
         self.solves(_BASE, start=best)
         cold, warm = self._raw(qp).iterations, self._raw(qp, start=best).iterations
@@ -215,7 +217,7 @@ def _diagnosis(qp: QP, solution: Solution, accuracy: float) -> str:
     """What is wrong with a raw answer, and the likely cause."""
     alpha, raw = solution.alpha, solution.raw
     said = f"it claimed '{solution.claim}'" + f" ({solution.message})" * bool(solution.message)
-    if not raw.multipliers:
+    if not raw.answered:
         hint = " If it takes no infinite bound, declare hard_margin=False." * bool(np.isinf(qp.upper).any())
         return f"it gave no usable alpha; {said}.{hint}"
     room = accuracy * np.abs(alpha).max()

@@ -17,11 +17,11 @@ import click
 from qpsvm._util.display import Table
 from qpsvm._util.worker import Stopped, TimedOut, Worker
 from qpsvm.errors import QPSVMError
+from qpsvm.solving.registry import DEFAULT
 from qpsvm.testing.oracle import EXTENDED
 from qpsvm.testing.recipes import LARGE, WILD, Problem
 from qpsvm.testing.shortcuts import lowered
 from qpsvm.testing.trials import (
-    DEFAULT,
     ENDINGS,
     FAULTS,
     SOLVED,

@@ -14,38 +14,38 @@ def _two_threads() -> int:
     return 1 if len(threads.busy()[0]) else 2
 
 
-# A constant that is imported by name has an entry for each module that reads it. None that compiled code reads may
-# be here: Numba would keep the lowered value in its cache.
+# No constant that compiled code reads may be here: Numba would keep the lowered value in its cache.
 LOWERED: dict[str, Any] = {
-    # Repeated rows are merged.
-    "qpsvm.qp.presolve.MERGE_FROM": 1,
-    # Products and predictions are compiled, tiled and threaded, and a path keeps its kernel columns.
-    "qpsvm.kernel.gram.COMPILED_FROM": 1,
-    "qpsvm.kernel.gram.TILE": 64,
+    # Repeated rows are merged for the solver, and evaluated once by the judge.
+    "qpsvm.kernel.on_rows.TWINS_FROM": 1,
+    # The rounding of a linear kernel is bounded through its features.
+    "qpsvm.kernel.on_rows.MOST_MAGNITUDES": 50,
+    # Products and predictions are compiled, tiled and threaded.
+    "qpsvm.kernel.on_rows.COMPILED_FROM": 1,
+    "qpsvm.kernel.evaluator.TILE": 64,
     "qpsvm.kernel.compiled.engine.THREADED_FROM": 1,
     "qpsvm.kernel.compiled.engine.PIECE": 1,
     "qpsvm.kernel.compiled.engine.CACHE": 0,
     "qpsvm.kernel.compiled.engine.SOURCE_VALUES": 0,
-    "qpsvm.kernel.compiled.reuse.READING": 1,
     "qpsvm.models.expansion.COMPILED_FROM": 1,
-    "qpsvm.models.expansion.COMPILED_AT_HAND": 1,
     "qpsvm._util.threads.count": _two_threads,
     # Offsets and convexity are first read from a sample.
     "qpsvm.kernel.points.SAMPLE": 8,
     "qpsvm.qp.convexity.SAMPLE": 8,
-    # The gradient is updated, not computed again.
-    "qpsvm.qp.certificate.SMALL_PASS": 0,
     # A certified answer is not polished, refinement takes part of the variables, and w = 0 ends a solve.
-    "qpsvm.solving.driver.POLISH_UP_TO": 0,
+    "qpsvm.solving.attempts.POLISH_UP_TO": 0,
     "qpsvm.solving.refine.FEW_FREE": 2,
-    "qpsvm.solving.refine.SPARE": 8,
-    "qpsvm.solving.driver.WORTH_FINISHING": 8,
-    "qpsvm_backends._decomposition.outer.WORTH_FINISHING": 8,
+    "qpsvm.solving.refine.SPARE": 4,
+    "qpsvm.solving.refine.WORTH_FINISHING": 8,
+    # The solver's scores are updated, not computed again.
+    "qpsvm_backends._decomposition.refresh.SMALL_PASS": 0,
     # Working sets are smaller than the problem, so that variables are shrunk and blocks are carried over.
+    "qpsvm_backends._decomposition.block.FRESH_RANGE": (4, 4),
     "qpsvm_backends._decomposition.block.CHEAP_MOST": 12,
     "qpsvm_backends._decomposition.block.REUSE_FROM": 18,
-    "qpsvm_backends._decomposition.newton.FRESH": 8,
-    "qpsvm_backends._decomposition.newton.SAMPLE": 8,
+    "qpsvm_backends._decomposition.interior.FRESH": 8,
+    "qpsvm_backends._decomposition.interior.SAMPLE": 8,
+    "qpsvm_backends._decomposition.interior.MANY_FREE": 8,
     "qpsvm_backends.smo.FRESH": 8,
 }
 

@@ -19,14 +19,13 @@ from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.model import Model
 from qpsvm.qp.certificate import WORST_FLOOR
 from qpsvm.qp.problem import QP
-from qpsvm.solving.driver import check_capable, is_dense
+from qpsvm.solving.admission import check_capable, is_dense
 from qpsvm.solving.protocol import Backend
-from qpsvm.solving.registry import available_backends, get_backend
+from qpsvm.solving.registry import DEFAULT, available_backends, get_backend
 from qpsvm.solving.solution import Solution, Status
 from qpsvm.testing.oracle import EPS, Oracle
 from qpsvm.testing.recipes import Problem
 
-DEFAULT = "auto"
 SECOND_OPINIONS = ("cvxopt", "piqp", "ipm", "smo")
 """Where the default backend certifies nothing, these try to show that it could have."""
 SECOND_OPINION_SECONDS = 1.0
@@ -191,8 +190,7 @@ def _has_no_margin(problem: Problem, solution: Solution) -> bool:
 
 
 def _within_float64(solution: Solution) -> bool:
-    # A floor at the limit was cut down to it, and comes back from a division by the margin.
-    return solution.certificate.floor < WORST_FLOOR * (1 - 1e-9)
+    return solution.certificate.floor < WORST_FLOOR
 
 
 def examine_default(problem: Problem, time_limit: float | None = None) -> tuple[Record, Result | None]:

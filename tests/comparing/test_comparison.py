@@ -70,7 +70,7 @@ def test_backends_that_all_fail_alike_do_not_agree():
 
 
 def test_a_large_problem_skips_a_backend_unless_it_is_named(monkeypatch):
-    monkeypatch.setattr("qpsvm.comparing.comparison.available_backends", lambda: ["piqp", "smo", right(max_size=10)])
+    monkeypatch.setattr("qpsvm.comparing.entrants.available_backends", lambda: ["piqp", "smo", right(max_size=10)])
     report = qpsvm.compare(X, y)
     assert (verdicts(report)["right"], report.agree) == ("skipped", True)
     assert "right: 30 variables are beyond its usual 10" in str(report)
@@ -95,12 +95,12 @@ def test_the_dense_kernel_matrix_is_computed_once(zero_weights):
 
     weights = np.arange(150) >= zero_weights
     assert qpsvm.compare(problem.X, problem.y, ["cvxopt", "piqp", "ipm"], kernel=kernel, sample_weight=weights).agree
-    assert shapes.count((150 - zero_weights,) * 2) == 1
+    assert shapes == [(150, 150)]
 
 
 def test_a_backends_first_call_is_not_in_its_time(monkeypatch):
     lost = []
-    monkeypatch.setattr("qpsvm.solving.driver.perf_counter", lambda: time.perf_counter() + sum(lost))
+    monkeypatch.setattr("qpsvm.solving.attempts.perf_counter", lambda: time.perf_counter() + sum(lost))
 
     def compiles_for_a_day(qp, request):
         lost[:] = [86_400]

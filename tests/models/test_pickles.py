@@ -1,6 +1,7 @@
 """The files in tests/data were written by release 0.1.0. Each model is there with some rows and its values on them."""
 
 import pickle
+import re
 import sys
 from pathlib import Path
 
@@ -39,3 +40,10 @@ def test_a_pipeline_from_a_compressed_joblib_file_predicts_and_fits_again():
 def test_a_pickle_is_opened_only_on_request():
     with pytest.raises(qpsvm.InputError, match="allow_pickle"):
         qpsvm.load(STORED / "models-0.1.0.pickle")
+
+
+def test_a_new_pickle_names_one_public_function_and_no_class():
+    model = qpsvm.files.read("iris").fit(scale="standard")
+    stream = pickle.dumps(model, protocol=0)
+    assert re.findall(rb"c(qpsvm\S*)\n(\S+)\n", stream) == [(b"qpsvm", b"restore_model")]
+    assert repr(pickle.loads(stream)) == repr(model)

@@ -128,8 +128,8 @@ def test_arrays_that_do_not_fit_together_are_refused(saved, change):
 
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
-    rewrite(saved, {"version": 2, "solutions": "laid out otherwise"})
-    with pytest.raises(qpsvm.InputError, match=r"version 2.*Upgrade"):
+    rewrite(saved, {"version": 3, "solutions": "laid out otherwise"})
+    with pytest.raises(qpsvm.InputError, match=r"version 3.*Upgrade"):
         qpsvm.load(saved)
 
 

@@ -33,7 +33,8 @@ def near_the_optimum(problem, error):
 
 def terms(qp, oracle, alpha):
     """A bound on the terms of a gradient's sum. Features may lie some way off centre before they are shifted."""
-    return 300 * np.abs(alpha).sum() * oracle.size + 20 * np.abs(qp.p).max()
+    own = np.abs(qp.p) + (0 if qp.ridge is None else qp.ridge * np.abs(alpha))
+    return 300 * np.abs(alpha).sum() * oracle.size + 20 * own.max()
 
 
 @times(30)
@@ -44,6 +45,7 @@ def test_the_gap_bounds_the_error_of_the_objective(problem, error):
     certificate, here, there = qpsvm.certify(qp, alpha), oracle.read(alpha), oracle.read(best)
     mass = max(alpha.sum(), best.sum())
     rounding = (EPS * mass + here.equality + there.equality) * max(terms(qp, oracle, each) for each in (alpha, best))
+    rounding += (qp.gram.rounding - EPS) * mass**2 * oracle.size  # Distances from norms lose digits of K itself.
     assert abs(certificate.objective - here.objective) <= rounding
     # Any feasible point bounds the optimum from above, so this does not rest on `best` being optimal.
     excess = here.objective - there.objective - rounding
@@ -98,7 +100,7 @@ def test_the_oracle_reads_a_problem_that_is_solved_by_hand():
     assert (lopsided.box, lopsided.equality) == (1, 10.5)
 
 
-@pytest.mark.parametrize("formulation", qpsvm.models.formulations.FORMULATIONS)
+@pytest.mark.parametrize("formulation", qpsvm.FORMULATIONS)
 @pytest.mark.parametrize("change", [{"gamma": 1.01}, {"C": 1.01, "nu": 0.505}], ids=["kernel", "bounds"])
 def test_the_oracle_objects_to_the_optimum_of_a_slightly_different_problem(formulation, change):
     problem = Problem(formulation, "rbf")

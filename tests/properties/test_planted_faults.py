@@ -69,7 +69,7 @@ def test_the_conformance_suite_names_the_fault(backend, hint):
 
 
 def test_the_deep_run_finds_a_certificate_that_passes_everything(monkeypatch):
-    monkeypatch.setattr(qpsvm.Certificate, "meets", lambda self, tol: True)
+    monkeypatch.setattr("qpsvm.qp.judge.Verdict.reaches", lambda self, tol: True)
     record, _ = trials.examine(Problem(rows=250, kernel="rbf"), "faulty:returns_zeros", time_limit=1e-6)
     assert record.outcome == "false optimal"
 
@@ -111,7 +111,7 @@ def test_the_deep_run_judges_the_models_in_the_middle_of_a_path(monkeypatch):
 
 def test_the_deep_run_finds_a_default_backend_that_gives_up(monkeypatch):
     gives_up = qpsvm.get_backend(lambda qp, request: None)
-    monkeypatch.setattr(type(qpsvm.get_backend("auto")), "choose", lambda self, qp: [gives_up])
+    monkeypatch.setattr(type(qpsvm.get_backend("auto")), "choices", lambda self, qp: [gives_up])
     assert trials.examine_default(PROBLEM)[0].outcome == "missed"
 
 

@@ -7,10 +7,8 @@ from scipy.sparse import csr_array
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import qpsvm
-from qpsvm.kernel.compiled import reuse
 from qpsvm.qp import presolve
-from qpsvm.qp.certificate import Judge
-from qpsvm_backends._decomposition import newton
+from qpsvm_backends._decomposition import interior, refresh, state
 
 TOL = 1e-6
 
@@ -114,32 +112,22 @@ def test_rows_that_share_only_their_norm_are_not_merged():
 
 
 @every_formulation
-def test_a_judge_that_updates_its_gradient_gives_the_verdicts_of_a_full_pass(formulation, monkeypatch):
-    X, y = data(formulation, 2000, 4)
-    K, problem = kernel_matrix(X, gamma=0.5), textbook_qp(formulation, y, np.ones(len(y)))
-    qp = qpsvm.dual(X, y, formulation=formulation, gamma=0.5)
-    best = qpsvm.solve(qp).alpha
-    free = np.flatnonzero((best > 0) & (best < 1) & (qp.sign > 0))
-    emptied, takers = free[best[free].argmax()], np.delete(free, best[free].argmax())
-    # The emptied variable is zero at every point, and violates the most: its gradient must not go stale.
-    start, room = best.copy(), 1 - best[takers]
-    start[emptied], start[takers] = 0.0, best[takers] + best[emptied] * room / room.sum()
-    points = [start]
-    for seed in range(6):
-        giver, taker = np.random.default_rng(seed).choice(takers, 2, replace=False)
-        points.append(moved := start.copy())
-        moved[[giver, taker]] += np.array([-1, 1]) * min(start[giver], 1 - start[taker]) * 0.9 / 10 ** (seed // 2)
-    judge, passes = Judge(qp), calls_of(monkeypatch, qpsvm.QP, "gradient")
-    for alpha in [*points, best]:
-        assert_true_certificate(K, problem, alpha, judge.examine(alpha))
-    assert len(passes) == 1
+def test_a_solver_that_updates_its_scores_ends_at_the_optimum_by_itself(formulation, monkeypatch):
+    X, y = data(formulation, 3000, 4)
+    anchorings = calls_of(monkeypatch, refresh, "_anchored")
+    updates = [calls_of(monkeypatch, caller, "from_anchor") for caller in (state, refresh)]
+    model = qpsvm.fit(X, y, formulation=formulation, gamma=0.5)
+    assert anchorings[0].rough.any()
+    assert any(updates)
+    assert model.solution.raw.violation <= TOL
+    assert_optimal(model, X, kernel_matrix(X, gamma=0.5), textbook_qp(formulation, y, np.ones(len(y))))
 
 
 @pytest.mark.parametrize("formulation", ["c_svc", "epsilon_svr", "nu_svr"])
 def test_a_low_rank_kernel_that_stalls_smo_is_solved_for_the_true_kernel(formulation, monkeypatch):
     X, y = data(formulation, 2000, 3)
     options = {"kernel": "poly", "degree": 3, "gamma": 1.0, "coef0": 1.0}
-    factors = calls_of(monkeypatch, newton, "low_rank")
+    factors = calls_of(monkeypatch, interior, "low_rank")
     model, K = qpsvm.fit(X, y, "smo", formulation=formulation, C=1000, **options), kernel_matrix(X, **options)
     assert factors[0].shape[1] < 40  # There are 20 monomials.
     assert_allclose(factors[0] @ factors[0].T, K, rtol=0, atol=1e-12 * K.max())
@@ -148,19 +136,16 @@ def test_a_low_rank_kernel_that_stalls_smo_is_solved_for_the_true_kernel(formula
 
 @pytest.mark.parametrize("formulation", ["c_svc", "epsilon_svr", "nu_svr"])
 @pytest.mark.parametrize("d", [5, 131])
-def test_each_model_of_a_path_is_optimal_though_kernel_work_is_reused(formulation, d, monkeypatch):
+def test_each_model_of_a_path_is_optimal(formulation, d):
     X, y = data(formulation, 2100, d)
     weights, values = np.random.default_rng(1).choice([0.0, 0.5, 1.0, 2.0], len(y)), [3.0, 0.01, 0.1, 0.11, 1.0, 1.0]
-    products, readings = calls_of(monkeypatch, reuse.Reuse, "product"), calls_of(monkeypatch, reuse, "_add_rows")
     models = qpsvm.path(X, y, values, formulation=formulation, gamma=1 / d, sample_weight=weights)
-    assert products
-    assert readings or d == 5  # Columns are stored only where computing them costs more than reading them.
     K = kernel_matrix(X, gamma=1 / d)
     for C, model in zip(values, models, strict=True):
         assert_optimal(model, X, K, textbook_qp(formulation, y, weights, C))
 
 
-def test_the_pairs_of_a_multiclass_path_do_not_mix_up_their_kernel_work():
+def test_each_pair_of_a_multiclass_path_is_optimal():
     X, target = data("epsilon_svr", 2400, 131)
     y, values = np.argsort(np.argsort(target)) // 800, [0.1, 1.0, 10.0]  # Equal classes, so equal shapes.
     K = kernel_matrix(X, gamma=0.01)

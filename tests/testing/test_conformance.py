@@ -52,7 +52,8 @@ def trusts_the_start(qp, request):
 
 
 def only_convex_and_bounded(qp, request):
-    return qpsvm.solve(qp, "cvxopt").alpha
+    solution = qpsvm.solve(qp, "cvxopt")
+    return solution.alpha * solution.certified
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,15 @@
 """Working sets solved by another backend, through the driver, which scales, refines and certifies each."""
 
 from dataclasses import replace
-from time import perf_counter
 
 import numpy as np
 
 from qpsvm._util.arrays import Array, Index
+from qpsvm._util.deadline import Deadline
 from qpsvm.qp.problem import QP
 from qpsvm.solving.driver import solve
 from qpsvm.solving.protocol import Answer, BackendLike, Claim, Request
-from qpsvm.solving.solution import Status
+from qpsvm.solving.solution import Status, is_poor
 from qpsvm_backends._decomposition.state import Inner, Outcome, State
 
 GROWTH = 100.0
@@ -33,8 +33,8 @@ class Delegate(Inner):
             qp, self.backend, tol=request.tol, time_limit=request.time_limit, start=request.start, refine=False
         )
         if solution.status is Status.UNBOUNDED:
-            return Answer(solve(qp, "ipm").alpha, Claim.UNBOUNDED, 1)
-        alpha = solution.alpha if solution.raw.multipliers else None
+            return Answer(solution.alpha, Claim.UNBOUNDED, 1)
+        alpha = solution.alpha if solution.certificate.answered else None
         claim = Claim.INACCURATE if solution.claim is Claim.ITERATION_LIMIT else solution.claim
         return Answer(alpha, claim, 1, solution.message)
 
@@ -42,25 +42,26 @@ class Delegate(Inner):
         return qp.subproblem(members, alpha, gradient)
 
     def improve(
-        self, state: State, members: Index, target: float, steps: float, deadline: float
+        self, state: State, members: Index, target: float, steps: float, deadline: Deadline
     ) -> tuple[Outcome, int]:
         qp = state.qp
         sign, alpha = qp.sign[members], np.abs(state.x[members])
         # Taking the multipliers out changes the objective by a constant, and keeps the gradient small.
         level = state.level[qp.group[members]]
         part = self._subproblem(qp, members, alpha, sign * (level - state.score[members]))
-        upper = np.where(np.isinf(part.upper), GROWTH * max(alpha.max(), qp.unit), part.upper)
-        part = replace(part, upper=upper, margin=state.margin)
-        left = max(deadline - perf_counter(), 1e-6)
-        solution = solve(part, self.backend, tol=min(target / state.margin, 1e-6), time_limit=left, start=alpha)
+        if part.ridge is None or part.may_be_unbounded:
+            largest = GROWTH * max(alpha.max(), qp.unit)
+            part = replace(part, upper=np.where(np.isinf(part.upper), largest, part.upper))
+        part, tol = replace(part, margin=state.margin), min(target / state.margin, 1e-6)
+        solution = solve(part, self.backend, tol=tol, time_limit=deadline.left, start=alpha)
 
         self.rounds += 1
-        self.poor += solution.rescued
+        self.poor += solution.raw.answered and is_poor(solution.raw, tol)
         if self.graded and self.poor > self.rounds / 2 + 1:
             self.message = f"{solution.backend} answered {self.poor} of {self.rounds} subproblems wrongly"
             return Outcome.FAILED, 1
         step = solution.alpha - alpha
-        change = sign * part.product(np.arange(part.n), step)
+        change = sign * part.times(step)
         if not solution.certified and not (sign * step) @ (state.score[members] - level - change / 2) > 0:
             self.message = f"{solution.backend} ended a subproblem as {solution.status}. {solution.message}".strip()
             return Outcome.FAILED, 1

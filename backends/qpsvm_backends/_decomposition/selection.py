@@ -14,16 +14,19 @@ GREEDY = 0.25
 
 @compiled
 def survey(
-    x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, ends: Any, level: Any
+    x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, ends: Any, level: Any, equalities: int
 ) -> tuple[float, int]:
     """The largest violation and the number of free variables.
 
     Each group gets, in `ends`, the highest score that can rise, the lowest that can fall, and the two variables
-    that have them. Its `level` is the mean of its free scores, or else between the first two.
+    that have them. Its `level` is the mean of its free scores, or else between the first two. A group beyond
+    the `equalities` has the level zero, which also bounds its ends.
     """
     violation, free = 0.0, 0
     for g in range(len(level)):
         top, bottom, total, count, riser, faller = -np.inf, np.inf, 0.0, 0, -1, -1
+        if g >= equalities:
+            top = bottom = 0.0
         for at in range(len(active)):
             v = item(active, at)
             s, mine = item(score, v), item(group, v) == g
@@ -34,9 +37,9 @@ def survey(
                 bottom, faller = s, v
             total, count = total + (s if rises & falls else 0.0), count + (rises & falls)
         ends[g, 0], ends[g, 1], ends[g, 2], ends[g, 3] = top, bottom, riser, faller
-        if count:
+        if count and g < equalities:
             level[g] = total / count
-        elif top > -np.inf or bottom < np.inf:
+        elif g < equalities and (top > -np.inf or bottom < np.inf):
             level[g] = bottom if top == -np.inf else top if bottom == np.inf else (top + bottom) / 2
         violation, free = max(violation, top - bottom), free + count
     return violation, free
@@ -107,7 +110,7 @@ def choose(x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, end
                 size += 1
     for end in range(2 * len(level)):
         v, g = int(ends[end // 2, 2 + end % 2]), end // 2
-        if ends[g, 0] > ends[g, 1] and not chosen[v] and size < len(members):
+        if ends[g, 0] > ends[g, 1] and v >= 0 and not chosen[v] and size < len(members):
             members[size], chosen[v] = v, True
             size += 1
 

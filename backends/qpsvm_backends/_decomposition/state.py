@@ -7,62 +7,101 @@ from typing import Any, Protocol
 import numpy as np
 
 from qpsvm._util.arrays import EPS, Array, Index, dot
-from qpsvm.qp.certificate import is_ray, margin_at
+from qpsvm._util.deadline import Deadline
+from qpsvm.qp import kkt
+from qpsvm.qp.feasibility import SPECK, vertex
 from qpsvm.qp.problem import QP
+from qpsvm_backends._decomposition.refresh import Anchor, from_anchor, refreshed
 
 SLACK = 0.5
 """A variable is dropped once its score holds it at a bound by this many violations. At 0.25 too many come back."""
 FULL = 0.9
 """The part of the largest working set that the free variables may fill before they have to take turns."""
+FLAT = 1e-5
+"""The part of its largest size below which a margin may be on its way to zero."""
+HARMLESS_DRIFT = 0.02
+"""The part of the tolerance up to which the drift of the scores needs no undoing."""
+DRIFT = {np.float32: 2e-7, np.float64: 4 * EPS}
+"""The usual relative error of one term of a score's update."""
 
 
 class State:
-    """The point as x = s a between `low` and `high`, and each variable's score, -s (Q a + p).
+    """The point as x = s a between `low` and `high`, and each variable's score, -s times its gradient.
 
     Scores are current only for the active variables.
     """
 
-    def __init__(self, qp: QP, alpha: Array, gradient: Array, precision: Any) -> None:
+    def __init__(self, qp: QP, start: Array | None, precision: Any) -> None:
         from qpsvm_backends._decomposition import selection
 
         self.qp, self.loops = qp, selection
         bound = qp.sign * qp.upper
         self.low, self.high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
-        self.unbounded = bool(qp.upper.min() == np.inf)
-        self.level = np.zeros(len(qp.total))
+        self.level = np.zeros(len(qp.members))
         """Each group's multiplier, roughly."""
         self.margin, self.free = qp.gradient_unit, 0
         self.flat = False
         """Whether the margin is so small that the optimum may be w = 0."""
-        self._ends = np.empty((len(qp.total), 4))
+        self._ends = np.empty((len(qp.members), 4))
         self._members, self._chosen = np.empty(0, np.intp), np.zeros(qp.n, bool)
-        self.reset(alpha, gradient)
-        self._drifted(alpha[alpha > 0], qp.reach[alpha > 0], precision)
+        # A start may be all but optimal, and float32 would blur that.
+        alpha, precision = (vertex(qp), precision) if start is None else (start, np.float64)
+        self.reset(alpha, qp.gradient(alpha, precision))
+        self._anchored = start is not None
+        if precision is np.float32:
+            self._anchor = Anchor(np.zeros(qp.n), -qp.sign * qp.p)
+            self._drifted(alpha[alpha > 0], qp.row_norm[alpha > 0], precision)
 
     def reset(self, alpha: Array, gradient: Array) -> None:
         """Go on from a point whose whole gradient is known."""
         qp = self.qp
         self.x, self.score, self.active = qp.sign * alpha, -qp.sign * gradient, np.arange(qp.n)
-        self.drift = EPS * float(qp.reach.max(where=alpha > 0, initial=0.0)) * dot(alpha, qp.reach)
+        self._anchor, self.drift = Anchor(self.x.copy(), self.score.copy()), self._least_drift()
         """How far rounding has probably moved the scores."""
 
-    def _drifted(self, steps: Array, reach: Array, precision: Any) -> None:
-        error = (2e-7 if precision is np.float32 else 4 * EPS) * float(reach.max(initial=0.0))
-        self.drift = hypot(self.drift, error * dot(pulls := steps * reach, pulls) ** 0.5)
+    def refresh(self, tol: float) -> float:
+        """Undo the drift, and bring back the dropped variables that may matter. Returns the violation, in margins."""
+        qp, point = self.qp, (self.x, self.score, self.active)
+        if self.drift <= HARMLESS_DRIFT * tol * self.margin and qp.gram.definite and self._anchored:
+            self.score, self.active = from_anchor(qp, self._anchor, *point, np.float32)
+        else:
+            self._anchor, self.score, self.active = refreshed(qp, self._anchor, *point, self.margin)
+            self.drift, self._anchored = self._least_drift(), True
+        return self.survey() / self.margin
+
+    def relative_gap(self) -> float:
+        """Just after `refresh`, the duality gap against the objective."""
+        qp, x = self.qp, self.x
+        gap = kkt.gap_at(qp, self.score, kkt.Rooms(self.high - x, x - self.low), self.level)
+        return gap / max(abs(dot(x, qp.sign * qp.p - self.score)) / 2, qp.least_objective)
+
+    def alpha(self) -> Array:
+        """The point, with what is a speck from a bound put on it."""
+        alpha, upper = np.abs(self.x), self.qp.upper
+        speck = SPECK * np.minimum(alpha.max(), upper)
+        return np.where(alpha <= speck, 0.0, np.where(upper - alpha <= speck, upper, alpha))
+
+    def _least_drift(self) -> float:
+        norms = self.qp.row_norm
+        return EPS * float(norms.max(where=self.x != 0, initial=0.0)) * dot(np.abs(self.x), norms)
+
+    def _drifted(self, steps: Array, norms: Array, precision: Any) -> None:
+        terms = steps * norms
+        self.drift = hypot(self.drift, DRIFT[precision] * float(norms.max(initial=0.0)) * dot(terms, terms) ** 0.5)
 
     def _view(self) -> tuple[Any, ...]:
         return self.x, self.low, self.high, self.score, self.qp.group, self.active, self._ends, self.level
 
     def survey(self) -> float:
         """The largest violation among the active variables. It also brings `level` and `margin` up to date."""
-        violation, self.free = self.loops.survey(*self._view())
+        violation, self.free = self.loops.survey(*self._view(), len(self.qp.total))
         if self.qp.margin is None:
-            self.margin = margin_at(self.qp, self.level, dot(np.abs(self.x), self.qp.reach))
-            self.flat = len(self.level) == 2 and self.margin < 1e-5 * self.qp.pull
+            self.margin = kkt.margin_at(self.qp, self.level, dot(np.abs(self.x), self.qp.row_norm) ** 2)
+            self.flat = len(self.level) == 2 and self.margin < FLAT * self.qp.largest_margin
         return violation
 
     def on_ray(self) -> bool:
-        return self.unbounded and is_ray(self.qp, np.abs(self.x), -self.qp.sign * self.score)
+        return self.qp.may_be_unbounded and kkt.is_ray(self.qp, np.abs(self.x), -self.qp.sign * self.score)
 
     def select(self, violation: float, fresh: int, growth: float, most: int) -> tuple[Index, Index]:
         """Drop settled variables, and split the rest into the next working set and the others."""
@@ -90,9 +129,9 @@ class State:
         qp, step = self.qp, self.x[members] - before
         moved = step.nonzero()[0]
         moved, step = members[moved], step[moved]
-        self._drifted(step, qp.reach[moved], precision)
+        self._drifted(step, qp.row_norm[moved], precision)
         if len(others):
-            self.score[others] -= qp.kernel_product(moved, step, others, precision)
+            self.score[others] -= qp.kernel_product(others, moved, step, precision)
         return len(moved)
 
 
@@ -117,11 +156,15 @@ class Inner(Protocol):
     """Whether it solves a working set to the rounding floor, whatever the target."""
     message: str
 
+    def wants_to_take_over(self, state: State) -> bool:
+        """Whether it would do better from here than a solver that has not stalled."""
+        return False
+
     def prepare(self, qp: QP) -> None:
         """Get ready to take over from another solver."""
         return None
 
     def improve(
-        self, state: State, members: Index, target: float, steps: float, deadline: float
+        self, state: State, members: Index, target: float, steps: float, deadline: Deadline
     ) -> tuple[Outcome, int]:
         """Update x and the score of `members`, until they violate by at most `target`. Also returns its steps."""

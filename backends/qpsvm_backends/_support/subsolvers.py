@@ -6,15 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from qpsvm._util.deadline import Deadline
 from qpsvm.errors import BackendUnavailableError, InputError
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
 from qpsvm_backends._support import guard
-from qpsvm_backends._support.translation import MOST_ITERATIONS, TIGHTEST, native_tol, time_left
+from qpsvm_backends._support.translation import MOST_ITERATIONS, TIGHTEST, native_tol
 
 RIDGE_ERROR, RIDGES = 1e-4, (1e-11, 1e-8)
 """The ridge times the largest bound, and its range. Clarabel's 1e-8 left gaps of 1e-3 at C = 1e8, and a ridge that
 is always small made its factorisation fail on regression."""
+OSQP_SETTINGS: dict[str, Any] = {
+    "eps_rel": 0.0,  # A relative test lets it claim success far from the optimum.
+    "eps_prim_inf": 1e-15,  # These QPs are always feasible.
+    "eps_dual_inf": 1e-10,  # At the default, a narrow hard margin counts as none.
+    "max_iter": 20_000,  # The default of 4,000 is too few for a linear kernel with a large C.
+}
 
 
 @dataclass(frozen=True)
@@ -30,13 +37,13 @@ class Dialect:
     ridge: str | None = None
     """What it adds to the diagonal. That leaves an error in proportion to alpha, so a large C needs less."""
 
-    def options(self, qp: QP, request: Request, began: float) -> dict[str, Any]:
+    def options(self, qp: QP, request: Request, deadline: Deadline) -> dict[str, Any]:
         tol = native_tol(qp, request)
         options = self.fixed | {name: max(share * tol, TIGHTEST) for name, share in self.tolerances.items()}
         if self.ridge and (largest := float(qp.upper.max())) < np.inf:
             options[self.ridge] = float(np.clip(RIDGE_ERROR / largest, *RIDGES))
         iterations = min(request.max_iter or 0, MOST_ITERATIONS)
-        limits = {self.max_iter: iterations, self.time_limit: time_left(request, began)}
+        limits = {self.max_iter: iterations, self.time_limit: deadline.left}
         return options | {name: limit for name, limit in limits.items() if name and limit}
 
     def capabilities(self, base: Capabilities) -> Capabilities:
@@ -58,8 +65,7 @@ DIALECTS = {
     ),
     "osqp": Dialect(
         "osqp", {"eps_abs": 0.1}, "max_iter", "time_limit",
-        # As in osqp.py, but a Ctrl-C during polishing would be lost here.
-        {"eps_rel": 0.0, "eps_prim_inf": 1e-15, "eps_dual_inf": 1e-10, "polishing": False, "max_iter": 20_000},
+        OSQP_SETTINGS | {"polishing": False},  # A Ctrl-C during polishing would be lost here.
     ),
     "piqp": Dialect(
         "piqp", {"eps_abs": 1, "eps_rel": 1, "eps_duality_gap_abs": 0.1, "eps_duality_gap_rel": 1}, "max_iter"

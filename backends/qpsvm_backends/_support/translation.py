@@ -1,12 +1,12 @@
 """What several adapters need: checks of their options, the QP's sparse forms, and the terms of a request."""
 
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from qpsvm._util.arrays import Array, Matrix, number
+from qpsvm._util.deadline import Deadline
 from qpsvm.errors import InputError
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Claim, Request
@@ -35,16 +35,11 @@ def native_tol(qp: QP, request: Request) -> float:
     return max(request.tol * (0.5 if qp.p.any() else 1e-5), TIGHTEST)
 
 
-def time_left(request: Request, began: float) -> float | None:
-    """What translating has left of the time limit. It stays positive, because solvers read zero as no limit."""
-    return request.time_limit and max(began + request.time_limit - perf_counter(), 1e-9)
-
-
-def limit_reached(request: Request, began: float, iterations: int | None) -> Claim | None:
-    """The caller's limit that ended an unfinished solve, for solvers whose status does not always say."""
-    if request.time_limit is not None and perf_counter() - began >= request.time_limit:
+def limit_reached(request: Request, deadline: Deadline, iterations: int | None) -> Claim | None:
+    """The caller's limit that is known to have ended an unfinished solve, for solvers whose status does not say."""
+    if deadline.passed:
         return Claim.TIME_LIMIT
-    if request.max_iter is not None and (iterations is None or iterations >= request.max_iter):
+    if request.max_iter is not None and iterations is not None and iterations >= request.max_iter:
         return Claim.ITERATION_LIMIT
     return None
 
@@ -58,10 +53,10 @@ def upper_triangle(Q: Array) -> Matrix:
 
 
 def lifted(qp: QP) -> tuple[Matrix, Array, Matrix, Array, Array, Array]:
-    """Sparse P, q, A, b, lb, ub in the variables (alpha, w), with w = Z'alpha. The quadratic term is w'w / 2."""
+    """Sparse P, q, A, b, lb, ub in the variables (alpha, w), with w = Z'alpha. P holds D, and 1 for each w."""
     Z = sparse.csr_matrix(qp.factor())
     zeros = np.zeros(Z.shape[1])
-    P = sparse.diags(np.r_[np.zeros(qp.n), zeros + 1], format="csc")
+    P = sparse.diags(np.r_[np.zeros(qp.n) if qp.ridge is None else qp.ridge, zeros + 1], format="csc")
     A = sparse.bmat([[sparse.csr_matrix(qp.equalities()), None], [Z.T, -sparse.identity(len(zeros))]], format="csc")
     lb, ub = np.r_[np.zeros(qp.n), zeros - np.inf], np.r_[qp.upper, zeros + np.inf]
     return P, np.r_[qp.p, zeros], A, np.r_[qp.total, zeros], lb, ub

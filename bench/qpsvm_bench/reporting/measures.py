@@ -94,8 +94,8 @@ class Measures:
         columns = [Column(name, _share) for name in ("solved", "false success", "retried")]
         columns += [Column("mean, ms", digits), Column("vs best", digits)]
         note = (
-            "Solved: the raw answer's relative duality gap and infeasibility are within tol, in every repeat. "
-            "False success: the solver claimed success, and its final answer is not solved. "
+            "Solved: the unrefined answer's relative duality gap and infeasibility are within tol, in every repeat. "
+            "False success: the solver claimed success, and its first answer is not solved. "
             "Retried: its first answer fell short, and it was asked again, on its own clock. "
             f"The mean is the shifted geometric mean, with a shift of {SHIFT * 1e3:g} ms; "
             "a failure counts as the time limit."

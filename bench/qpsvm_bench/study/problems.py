@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from inspect import signature
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,7 +21,7 @@ from qpsvm_bench.study.versions import identity
 
 NOT_AXES = ("drop", "categorical", "positive", "sample_weight", "X", "y")
 """Their one value is itself a list."""
-OPTIONS = {"formulation", "kernel", "C", "gamma", "degree", "coef0", "nu", "epsilon", "sample_weight", "class_weight"}
+OPTIONS = {name for name, each in signature(qpsvm.Task).parameters.items() if each.kind is each.KEYWORD_ONLY}
 READING = {"label", "drop", "categorical", "missing"}
 FORM = {"header", "separator", "decimal", "encoding", "sheet"}
 
@@ -63,6 +64,8 @@ class _Table(Settings):
     coef0: Any = None
     nu: Any = None
     epsilon: Any = None
+    intercept: Any = None
+    loss: Any = None
     sample_weight: Any = None
     class_weight: Any = None
 

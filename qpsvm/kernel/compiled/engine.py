@@ -60,19 +60,16 @@ def padded(n: int, dtype: Any) -> int:
 
 
 def _layout(points: Points, compress: bool) -> Layout:
-    if compress not in points.compiled:
-        X = points.X
-        if points.sparse:
-            layout = Layout(read_only(X.data), X.indices.astype(np.int32), X.indptr.astype(np.intp))
-        else:
-            layout = Layout(read_only(X.reshape(-1)), _NO_COLUMNS, _NO_INDEX)
-            if compress and points.d >= 32 and np.count_nonzero(few := points.sample()) < SPARSE_BELOW * few.size:
-                room = int(1.5 * SPARSE_BELOW * X.size) + points.d
-                kept, columns, starts = np.empty(room), np.empty(room, np.int32), np.zeros(points.n + 1, np.intp)
-                if loops.compress(layout.values, points.d, kept, columns, starts):
-                    layout = Layout(read_only(kept), columns, starts)
-        points.compiled[compress] = layout
-    return points.compiled[compress]
+    X = points.X
+    if points.sparse:
+        return Layout(read_only(X.data), X.indices.astype(np.int32), X.indptr.astype(np.intp))
+    values = read_only(X.reshape(-1))
+    if compress and points.d >= 32 and np.count_nonzero(few := points.sample()) < SPARSE_BELOW * few.size:
+        room = int(1.5 * SPARSE_BELOW * X.size) + points.d
+        kept, columns, starts = np.empty(room), np.empty(room, np.int32), np.zeros(points.n + 1, np.intp)
+        if loops.compress(values, points.d, kept, columns, starts):
+            return Layout(read_only(kept), columns, starts)
+    return Layout(values, _NO_COLUMNS, _NO_INDEX)
 
 
 class Engine:
@@ -80,7 +77,7 @@ class Engine:
 
     def __init__(self, kernel: Kernel, sources: Points) -> None:
         self.kernel, self.sources = kernel, sources
-        from_norms = not kernel.radial or kernel.from_norms(sources)
+        from_norms = kernel.from_norms(sources)
         self.layout = _layout(sources, compress=from_norms)
         self.sparse = len(self.layout.starts) > 0
         self.per_row = self.layout.starts[-1] / sources.n if self.sparse else sources.d
@@ -156,7 +153,7 @@ class Engine:
             source[len(rows) * d :] = 0.0
         depth = loops.gather(*self.layout, d, rows, source, slots, ends, slot_of)
 
-        own = points.X is self.sources.X
+        own = points is self.sources
         target_bias = np.zeros(padded(n, dtype), dtype)
         target_bias[:n] = (self.target_bias if own else self._bias(points))[targets]
         arguments = (

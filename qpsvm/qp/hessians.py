@@ -1,4 +1,4 @@
-"""Q, and the systems (Q + diag(barrier)) x = r that each step of an interior-point method solves.
+"""H = Q + D, and the systems (H + diag(barrier)) x = r that each Newton step solves.
 
 All products go through SciPy's BLAS. NumPy has another, and the idle threads of the two would spin against each other.
 """
@@ -24,7 +24,7 @@ Solver = Callable[[Array], Array]
 
 
 def hessian_of(qp: QP) -> Dense | Factored:
-    return Dense(qp.Q()) if qp.rank is None else Factored(qp.factor())
+    return Dense(qp.Q()) if qp.rank is None else Factored(qp.factor(), qp.ridge)
 
 
 def _cholesky(matrix: Array, diagonal: Array) -> Any:
@@ -40,7 +40,7 @@ def _cholesky(matrix: Array, diagonal: Array) -> Any:
 
 
 def _times(A: Matrix, B: Array) -> Array:
-    if is_sparse(A) or not A.size:
+    if is_sparse(A) or not (A.size and B.size):
         return A @ B
     return dgemm(1.0, A, B) if A.flags.f_contiguous else dgemm(1.0, A.T, B, trans_a=True)
 
@@ -60,19 +60,21 @@ class Dense:
     def solver(self, barrier: Array) -> Solver:
         """What solves (Q + diag(barrier)) x = r, for each row r."""
         L = _cholesky(self.Q, barrier)[0]  # cho_solve is tuned for many right-hand sides, and slower for a few.
-        return lambda rows: np.array([dtrsv(L, dtrsv(L, row, lower=1), lower=1, trans=1) for row in rows])
+        return lambda rows: np.reshape([dtrsv(L, dtrsv(L, r, lower=1), lower=1, trans=1) for r in rows], rows.shape)
 
 
 class Factored:
-    def __init__(self, Z: Matrix) -> None:
+    def __init__(self, Z: Matrix, ridge: Array | None) -> None:
+        self.ridge = 0.0 if ridge is None else ridge
         self.Z = Z if is_sparse(Z) else np.asfortranarray(Z)
         self.diagonal = (Z * Z).sum(axis=1)
 
     def __matmul__(self, a: Array) -> Array:
-        return _times(self.Z, _times(self.Z.T, a[:, None]))[:, 0]
+        return _times(self.Z, _times(self.Z.T, a[:, None]))[:, 0] + self.ridge * a
 
     def solver(self, barrier: Array) -> Solver:
         """Woodbury's identity eliminates most variables. The stiff ones, which will end free, keep a dense block."""
+        barrier = barrier + self.ridge
         Z, stiffness = self.Z, self.diagonal / barrier
         stiff = (stiffness > STIFF).nonzero()[0]
         if len(stiff) > MOST_STIFF:

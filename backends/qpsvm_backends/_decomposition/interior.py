@@ -11,10 +11,13 @@ from qpsvm import memory
 from qpsvm._util import threads
 from qpsvm._util.arrays import Array, Index
 from qpsvm.kernel.functions import Kernel
-from qpsvm.kernel.gram import Gram, KernelGram
+from qpsvm.kernel.gram import Gram
+from qpsvm.kernel.on_rows import kernel_gram
 from qpsvm.kernel.points import Points
 from qpsvm.qp.problem import QP
 from qpsvm_backends._decomposition.delegate import Delegate
+from qpsvm_backends._decomposition.state import State
+from qpsvm_backends.ipm import InteriorPoint
 
 FRESH = 1024
 """New variables in each dense working set, or more if many are free: its cost is then mostly theirs."""
@@ -24,22 +27,29 @@ SAMPLE, MOST_RANK = 1024, 700
 """Rows among which pivots are sought at a time, and the rank from which a factor is not worth having."""
 NEGLIGIBLE = 1e-14
 """What a factor may leave of a diagonal entry, relative to it. That is about the rounding error of finding it."""
+MANY_FREE, SQUARED_WORK = 2000, 1e9
+"""With D every support vector is free, and from so many SMO is slower than a factored solve of rows x rank^2."""
 
 
-class Newton(Delegate):
+class Interior(Delegate):
     growth = 0.75
 
     def __init__(self, most: int) -> None:
-        super().__init__("ipm", most, FRESH, graded=False)
+        super().__init__(InteriorPoint(), most, FRESH, graded=False)
         self.factored: QP | None = None
         """The same QP, with K replaced by a factor that was found for it."""
+
+    def wants_to_take_over(self, state: State) -> bool:
+        qp = state.qp
+        cheap = qp.ridge is not None and qp.rank is not None and qp.n * qp.rank**2 <= SQUARED_WORK
+        return not self.rounds and state.free > MANY_FREE and cheap
 
     def prepare(self, qp: QP) -> None:
         if self.rounds:
             return
         rank = qp.gram.rank
         if rank is None and qp.n > FRESH / 2 and (factor := low_rank(qp.gram)) is not None:
-            self.factored, rank = replace(qp, gram=KernelGram(Kernel("linear"), Points(factor))), factor.shape[1]
+            self.factored, rank = replace(qp, gram=kernel_gram(Kernel("linear"), Points(factor))), factor.shape[1]
         if rank is not None and 2 * rank < self.most:
             self.fresh = self.most = max(self.most, int(min(FACTORED_WORK / rank**2, FACTORED_VALUES / rank)))
         while self.most > 256 and not memory.fits(48 * min(self.most, qp.n) * min(rank or self.most, self.most, qp.n)):
@@ -58,7 +68,7 @@ def low_rank(gram: Gram) -> Array | None:
     if not gram.definite or not memory.fits(32 * min(gram.n * MOST_RANK, FACTORED_VALUES)):
         return None
     rows = np.arange(gram.n)
-    size = np.where(gram.reach > 0, gram.reach, 1.0)  # Each row is resolved relative to its own size.
+    size = np.where(gram.row_norm > 0, gram.row_norm, 1.0)  # Each row is resolved relative to its own size.
     left = gram.diagonal / size**2
     F = np.zeros((gram.n, 1), order="F")
     while (worst := float(left.max())) > NEGLIGIBLE:

@@ -1,0 +1,115 @@
+"""The gradient at an answer, with a bound on what rounding has done to the KKT violation.
+
+The bound is a worst case, and each way to find it is dearer and sharper than the one before.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, dot, sum_by
+from qpsvm.errors import InputError
+from qpsvm.kernel import exact
+from qpsvm.kernel.points import Points
+from qpsvm.qp.kkt import Rooms, by_group, extremes
+from qpsvm.qp.problem import QP
+
+
+class Gradient(NamedTuple):
+    values: Array
+    quadratic: float
+    """a'(Q + D)a / 2."""
+    terms: float
+    """See `margin_at`."""
+    error: float
+    """A bound on the error of the violation that `values` give."""
+    noise: float
+    """The violation that a float64 solver can be expected to leave."""
+    tight: bool = False
+    """Whether `error` is as small as it can be made, and no longer covers `noise`."""
+    mismatch: float = 0.0
+    """With a witness w, |w - Z'a|^2 / 2."""
+
+
+def from_alpha(qp: QP, alpha: Array, room: Rooms) -> Iterator[Gradient]:
+    """The gradient by one float64 pass, with a bound that is free; then with a sharper bound; then more precisely."""
+    gram, support, twins = qp.gram, alpha.nonzero()[0], qp.gram.twins()
+    place = qp.index if twins is None else twins[qp.index]  # Identical rows are evaluated once.
+    rows, columns, sizes = np.bincount(place, qp.upper > 0).nonzero()[0], place[support], alpha[support]
+    repeats = 2 if twins is None else int(np.bincount(columns).max(initial=0))
+    own = qp.p if qp.ridge is None else qp.p + qp.ridge * alpha
+    own_size = np.abs(qp.p) if qp.ridge is None else np.abs(qp.p) + qp.ridge * alpha
+
+    sums, bounds = np.zeros(gram.n), np.zeros(gram.n)
+    used, coefficients = _merged(columns, qp.sign[support] * sizes)
+    if len(used):
+        sums[rows] = gram.product(rows, used, coefficients)
+    bounds[rows] = gram.error_bound(rows, columns, sizes, repeats)
+    values, error = qp.sign * sums[place] + own, bounds[place] + 3 * ROUNDOFF * own_size
+    quadratic, weight = dot(alpha, values - qp.p) / 2, dot(sizes, gram.row_norm[columns])
+    noise = 2 * gram.rounding * (weight * float(gram.row_norm[rows].max()) + float(own_size.max()))
+    yield (gradient := Gradient(values, quadratic, weight * weight, 2 * float(error.max()), noise))
+
+    def that_matter(radius: Array) -> tuple[Index, Index, Index]:
+        """Those variables, their distinct rows, and each one's place among those."""
+        variables = _rows_that_matter(qp, values, radius, room)
+        return variables, *np.unique(place[variables], return_inverse=True)
+
+    variables, rows, at = that_matter(error)
+    columns, sizes = _merged(columns, sizes)
+    bounds = gram.error_bound(rows, columns, sizes, repeats, sharp=True)
+    error[variables] = bounds[at] + 3 * ROUNDOFF * own_size[variables]
+    yield gradient._replace(error=2 * float(error[variables].max(initial=0.0)))
+
+    variables, rows, at = that_matter(error)
+    used, coefficients = _merged(qp.index, qp.sign * alpha)
+    sums, bounds = gram.precise_product(rows, used, coefficients)
+    values = values.copy()
+    values[variables] = qp.sign[variables] * sums[at] + own[variables]
+    error[variables] = bounds[at] + 2 * ROUNDOFF * (np.abs(values) + own_size)[variables]
+
+    # A model predicts in float64, so that rounding counts too. Two variables on one row cancel before anything is
+    # multiplied: the net terms limit what can be verified, and the gross ones what a solver can reach.
+    variables, rows, at = that_matter(error + gram.rounding * (weight * qp.row_norm + own_size))
+    net = gram.magnitudes(rows, *_merged(used if twins is None else twins[used], np.abs(coefficients)))
+    gross = net if len(used) == len(support) else gram.magnitudes(rows, columns, sizes)
+    of_a_model, of_a_solver = (gram.rounding * (each[at] + own_size[variables]) for each in (net, gross))
+    measured = 2 * float(error[_rows_that_matter(qp, values, error, room)].max(initial=0.0))
+    error, noise = measured + of_a_model.max(initial=0.0), 2 * float(of_a_solver.max(initial=0.0))
+    yield gradient._replace(values=values, error=float(error), noise=noise, tight=True)
+
+
+def from_witness(qp: QP, alpha: Array, w: Array, room: Rooms) -> Iterator[Gradient]:
+    """The gradient Z w + D a + p, for a w that stands for Z'a, and how far it is from that."""
+    if (factor := qp.gram.factor()) is None:
+        raise InputError("A witness w needs a linear kernel.")
+    features, coefficients = Points(factor), sum_by(qp.index, qp.sign * alpha, qp.gram.n)
+    of_alpha = exact.combine(features.X, coefficients)
+    terms = features.absolute().combine(sum_by(qp.index, alpha, qp.gram.n))
+
+    ridge = np.zeros(qp.n) if qp.ridge is None else qp.ridge * alpha
+    values = qp.sign * features.project(w)[qp.index] + ridge + qp.p
+    of_scores = features.projection_error(w)[qp.index]
+    error = of_scores + 3 * ROUNDOFF * (np.abs(qp.p) + ridge)
+    worst = 2 * float(error[_rows_that_matter(qp, values, error, room)].max(initial=0.0))
+    # Rounding alpha alone moves Z'a by this much, and the violation counts the mismatch.
+    worst += dot(EPS * terms, EPS * terms) / 2 / (float(alpha.sum()) or 1.0)
+    quadratic, apart = (dot(of_alpha, of_alpha) + dot(alpha, ridge)) / 2, w - of_alpha
+    yield Gradient(values, quadratic, dot(alpha, of_scores) / EPS, worst, worst, True, dot(apart, apart) / 2)
+
+
+def _merged(places: Index, weights: Array) -> tuple[Index, Array]:
+    """The places whose weights do not cancel, and those sums."""
+    sums = sum_by(places, weights)
+    return (used := sums.nonzero()[0]), sums[used]
+
+
+def _rows_that_matter(qp: QP, gradient: Array, error: Array, room: Rooms) -> Index:
+    """The variables whose true score may be their group's highest that can rise, or its lowest that can fall."""
+    score, rises, falls = -qp.sign * gradient, room.rise > 0, room.fall > 0
+    least, most = score - error, score + error
+    high, low = extremes(qp, least, rises, falls)[0], extremes(qp, most, rises, falls)[1]
+    return np.flatnonzero((rises & (most >= by_group(qp, high))) | (falls & (least <= by_group(qp, low))))

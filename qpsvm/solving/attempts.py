@@ -1,0 +1,152 @@
+"""One call of a backend: hand it the reduced and scaled QP, then judge and refine its answer on the caller's QP."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+import numpy as np
+
+from qpsvm._util.arrays import Array
+from qpsvm._util.deadline import Deadline
+from qpsvm.qp import presolve
+from qpsvm.qp.certificate import NO_ANSWER, WORST_FLOOR, Certificate
+from qpsvm.qp.convexity import Convexity, convexity
+from qpsvm.qp.feasibility import is_feasible, is_in_box, project, vertex
+from qpsvm.qp.judge import Verdict, checked_answer, examine
+from qpsvm.qp.kkt import is_ray
+from qpsvm.qp.problem import QP
+from qpsvm.solving.admission import is_dense
+from qpsvm.solving.protocol import Answer, Backend, Claim, Request
+from qpsvm.solving.refine import is_futile, refine, without_dust
+from qpsvm.solving.solution import Attempt, Status, Timings
+
+POLISH_UP_TO = 200
+"""Variables up to which even a certified answer is refined, because that costs next to nothing."""
+_LIMITS = {Claim.ITERATION_LIMIT: Status.ITERATION_LIMIT, Claim.TIME_LIMIT: Status.TIME_LIMIT}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A backend's answer, and the point made of it."""
+
+    answer: Answer
+    status: Status
+    attempt: Attempt | None = None
+    raw: Certificate = NO_ANSWER
+    alpha: Array | None = None
+    w: Array | None = None
+    certificate: Certificate = NO_ANSWER
+
+
+class Job:
+    """What the calls of one solve share. Backends see `reduced`, and the judge sees only `qp`."""
+
+    def __init__(self, qp: QP, backend: Backend, request: Request, precondition: bool) -> None:
+        self.qp, self.request, self.precondition = qp, request, precondition
+        self.deadline, self._booked = Deadline(request.time_limit), perf_counter()
+        self.timings = Timings(kernel=0.0, setup=0.0, solve=0.0, refine=0.0, certify=0.0)
+
+        merge = backend.capabilities.merge
+        self._reduction = presolve.reduce(qp, merge) if precondition else presolve.Reduction(qp, qp)
+        self.reduced, self._start = self._reduction.qp, None
+        if request.start is not None:
+            start = self._reduction.shrink(request.start)
+            self._start = project(self.reduced, start, self.reduced.free(start))
+        self._dense = is_dense(backend, self.reduced)
+        self.book("setup")
+        if self._dense:
+            self.reduced = self.reduced.stored()
+        self.book("kernel")
+        self.convexity = convexity(self.reduced)
+        self.book("certify")
+
+    def book(self, phase: str) -> None:
+        """Charge the time since the last booking to `phase`."""
+        before, self._booked = self._booked, perf_counter()
+        self.timings[phase] += self._booked - before
+
+    def is_out_of_budget(self, answer: Answer) -> bool:
+        return self.deadline.passed or self._hit_callers_limit(answer)
+
+    def attempt(self, backend: Backend, tol: float, scaled: bool) -> Outcome:
+        answer, alpha, w = self._call(backend, tol, scaled)
+        verdict = None if alpha is None else examine(self.qp, alpha, w)
+        raw = NO_ANSWER if verdict is None else verdict.certificate
+        self.book("certify")
+        record = Attempt(backend.name, answer.claim, tol, scaled, raw.gap, raw.infeasibility)
+        stopped = self._hit_callers_limit(answer)
+        if alpha is None or verdict is None or not raw.answered:
+            if not stopped:
+                return Outcome(answer, Status.FAILED, record)
+            alpha, w = vertex(self.qp) if self._start is None else self._reduction.expand(self._start), None
+            verdict = examine(self.qp, alpha)
+        elif self.request.refined:
+            refined, kept = self._refined(alpha, w, verdict, stopped)
+            self.book("refine")
+            if kept is not w or not np.array_equal(refined, alpha):
+                alpha, w, verdict = refined, kept, examine(self.qp, refined, kept)
+        self.book("certify")
+        return Outcome(answer, self._status(answer, verdict), record, raw, alpha, w, verdict.certificate)
+
+    def _call(self, backend: Backend, tol: float, scaled: bool) -> tuple[Answer, Array | None, Array | None]:
+        """The backend's account, and its alpha and witness in the caller's variables and units, if they are usable."""
+        qp, unit, w_unit = self.reduced, 1.0, 1.0
+        if scaled:
+            qp = presolve.centred(qp) if self.convexity is Convexity.VERIFIED and not qp.ungrouped else qp
+            qp, unit, w_unit = presolve.scaled(qp), qp.unit, (qp.unit * qp.gradient_unit) ** 0.5
+        start = None if self._start is None else self._start / unit
+        request = replace(self.request, tol=tol, time_limit=self.deadline.left, start=start)
+        self.book("setup")
+        returned = backend.solve(qp, request)
+        self.book("solve")
+        given = returned if isinstance(returned, Answer) else Answer(returned)
+        self.timings["solve"] -= given.setup
+        self.timings["setup"] += given.setup
+        answer = Answer(None, Claim(given.claim), given.iterations, given.message)
+        if given.alpha is None:
+            return answer, None, None
+        try:
+            column = np.squeeze(np.asarray(given.alpha)) if qp.n > 1 else np.ravel(given.alpha)
+            alpha, w = checked_answer(qp, column, given.w, f" from {backend.name}")
+        except ValueError as error:
+            return replace(answer, message=f"The {error} {answer.message}".strip()), None, None
+        # The products are new arrays, which the backend cannot change after the verdict.
+        return answer, self._reduction.expand(alpha * unit), None if w is None else w * w_unit
+
+    def _refined(self, alpha: Array, w: Array | None, verdict: Verdict, stopped: bool) -> tuple[Array, Array | None]:
+        qp, tol = self.qp, self.request.tol
+        if w is not None:
+            if not is_feasible(qp, alpha):
+                return self._refined(alpha, None, examine(qp, alpha), stopped)
+            # A witness is kept only where alpha cannot do as well by itself.
+            pair, alone = verdict.certificate, examine(qp, alpha)
+            if not alone.certificate.floor <= WORST_FLOOR or alone.certificate.margin > 2 * pair.margin:
+                return alpha, w
+            if pair.meets(tol) and alone.certificate.violation > max(tol, pair.violation):
+                return alpha, w
+            verdict = alone
+        if stopped or is_futile(qp, verdict.point, verdict.certificate):
+            return project(qp, alpha), None
+        if self._dense or qp.n <= POLISH_UP_TO or not (verdict.reaches(tol) and is_in_box(qp, alpha)):
+            verdict = refine(qp, verdict, tol, self.deadline)
+        return without_dust(qp, verdict, tol), None
+
+    def _status(self, answer: Answer, verdict: Verdict) -> Status:
+        certificate, tol = verdict.certificate, self.request.tol
+        if verdict.reaches(tol) if self.request.refined else certificate.close(tol):
+            return Status.OPTIMAL if self.convexity.convex else Status.STATIONARY
+        if is_ray(self.qp, verdict.point, verdict.gradient):
+            return Status.UNBOUNDED
+        if answer.claim in _LIMITS and (self._hit_callers_limit(answer) or self._limit_on(answer.claim) is None):
+            return _LIMITS[answer.claim]
+        return Status.FAILED if answer.claim is Claim.FAILED else Status.INACCURATE
+
+    def _limit_on(self, claim: Claim) -> float | None:
+        return {Claim.ITERATION_LIMIT: self.request.max_iter, Claim.TIME_LIMIT: self.request.time_limit}.get(claim)
+
+    def _hit_callers_limit(self, answer: Answer) -> bool:
+        """Whether the caller's limit ended the call, and not one of the backend's own that came sooner."""
+        if (limit := self._limit_on(answer.claim)) is None:
+            return False
+        return answer.claim is Claim.TIME_LIMIT or answer.iterations is None or answer.iterations >= limit

@@ -1,0 +1,49 @@
+"""When a backend is asked again.
+
+The rule: another call is made only while the outcome is not certified, and another answer could change that.
+"""
+
+from collections.abc import Iterator
+
+from qpsvm.solving.attempts import Job, Outcome
+from qpsvm.solving.protocol import Backend, Claim, choices
+from qpsvm.solving.refine import is_futile
+from qpsvm.solving.solution import Status
+
+TIGHTER = 1e-3
+"""The factor on the tolerance when a backend that claimed success is asked again."""
+
+
+def attempts(job: Job, backend: Backend) -> list[Outcome]:
+    """The outcome of each call, in order."""
+    outcomes: list[Outcome] = []
+    out_of_digits = False
+    for choice in choices(backend, job.reduced):
+        if out_of_digits and not choice.capabilities.witness:
+            continue
+        for outcome in _calls(job, choice):
+            outcomes.append(outcome)
+            if outcome.status.certified or outcome.status is Status.UNBOUNDED or job.is_out_of_budget(outcome.answer):
+                return outcomes
+            if out_of_digits := _is_out_of_digits(job, outcome):
+                break
+    return outcomes
+
+
+def _calls(job: Job, backend: Backend) -> Iterator[Outcome]:
+    """As asked; then tighter, if the backend thought that it was done; then unscaled."""
+    tol, scaled = job.request.tol, backend.capabilities.scaled and job.precondition
+    yield (first := job.attempt(backend, tol, scaled))
+    if job.precondition and first.answer.claim is Claim.SOLVED:
+        yield job.attempt(backend, tol * TIGHTER, scaled)
+    if scaled:
+        yield job.attempt(backend, tol, False)
+
+
+def _is_out_of_digits(job: Job, outcome: Outcome) -> bool:
+    """Whether the outcome shows that no float64 alpha can be certified by itself."""
+    certificate = outcome.certificate
+    if outcome.alpha is None or outcome.w is not None:
+        return False
+    astray = certificate.objective > 0  # Zero is feasible, or nearly so, and would be better.
+    return (certificate.beyond_float64 and not astray) or is_futile(job.qp, outcome.alpha, certificate)

@@ -1,0 +1,103 @@
+"""Linear models on columns of very different sizes, where w is the witness."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+
+import qpsvm
+from qpsvm.estimators import SVC
+from support import real
+
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+
+def age_and_salary():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(18, 61, 300), rng.integers(15, 151, 300) * 1000.0]
+    return X, X[:, 0] / 10 + X[:, 1] / 5e4 + rng.normal(size=300) > 5.5
+
+
+def table(seed, n=400):
+    """Columns from 1e-3 to 1e9, one of them mostly zeros, and a noisy target that needs them all."""
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(n, 7)) + rng.uniform(0, 10, 7)
+    Z[:, 4] *= rng.random(n) < 0.1
+    target = (Z - Z.mean(axis=0)) @ rng.normal(size=7) + rng.normal(size=n)
+    return Z * np.geomspace(1e-3, 1e9, 7), target
+
+
+def assert_primal_meets_dual(model, X, y):
+    """Weak duality, from the data: no w and b can do better than the dual's objective."""
+    f, settings = X.astype(np.longdouble) @ model.w + model.b, model.settings
+    slack = 1 - np.where(y, f, -f) if model.kind == "classification" else np.abs(y - f) - settings.epsilon
+    primal = model.w @ model.w / 2 + settings.C * (slack.clip(0) ** (2 if settings.loss == "squared" else 1)).sum()
+    signed = (
+        np.where(y, 1, -1) * model.alpha if model.kind == "classification" else np.subtract(*model.alpha.reshape(2, -1))
+    )
+    w = signed.astype(np.longdouble) @ (X - X[0] * settings.intercept)
+    linear = model.alpha.sum() if model.kind == "classification" else signed @ y - settings.epsilon * model.alpha.sum()
+    ridge = model.alpha @ model.alpha / (4 * settings.C) * (settings.loss == "squared")
+    assert primal == pytest.approx(linear - w @ w / 2 - ridge, rel=1e-6)
+
+
+def test_age_beside_salary_has_its_known_weights():
+    X, y = age_and_salary()
+    assert_allclose(qpsvm.fit(X, y, kernel="linear", C=10).w, [0.119565, 1.95652e-5], rtol=1e-5)
+    assert_allclose(SVC(kernel="linear", C=10).fit(X, y).coef_, [[0.119565, 1.95652e-5]], rtol=1e-5)
+
+
+@pytest.mark.parametrize("C", [0.01, 1, 1000])
+@pytest.mark.parametrize("formulation", ["c_svc", "epsilon_svr"])
+@pytest.mark.parametrize("form", [{}, {"intercept": False}, {"loss": "squared"}], ids=str)
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_the_primal_objective_meets_the_dual(C, formulation, form, layout):
+    X, target = table(seed=int(C))
+    y, options = target > 0 if formulation == "c_svc" else target, {"formulation": formulation, "C": C, **form}
+    model = qpsvm.fit(layout(X), y, kernel="linear", **options)
+    solution = model.solution
+    assert (solution.status, solution.rescued) == ("optimal", False)
+    assert qpsvm.certify(qpsvm.dual(layout(X), y, kernel="linear", **options), solution) == solution.certificate
+    assert_primal_meets_dual(model, X, y)
+
+
+def test_regression_on_raw_machine_statistics_is_certified():
+    X, y = real("cpusmall")
+    assert_primal_meets_dual(qpsvm.fit(X, y, formulation="epsilon_svr", kernel="linear"), X, y)
+
+
+def test_a_wrong_witness_is_not_certified():
+    X, y = age_and_salary()
+    solution = qpsvm.solve(qp := qpsvm.dual(X, y, kernel="linear", C=10))
+    assert qpsvm.certify(qp, solution).meets(1e-6)
+    assert not qpsvm.certify(qp, replace(solution, w=solution.w * 1.0001)).meets(1e-6)
+    # This alpha has the same variables at their bounds, and so the same scores from w, but it makes another w.
+    free = np.flatnonzero(qp.free(solution.alpha))[:2]
+    alpha = solution.alpha.copy()
+    alpha[free] += 1e-4 * qp.sign[free] * [1, -1]
+    assert not qpsvm.certify(qp, replace(solution, alpha=alpha)).meets(1e-6)
+    with pytest.raises(qpsvm.InputError, match="only a linear kernel"):
+        qpsvm.certify(qpsvm.dual(X, y), solution)
+
+
+def test_a_plug_in_may_bring_a_witness_for_the_scaled_qp():
+    def with_w(qp, request):
+        solution = qpsvm.solve(qp)
+        return qpsvm.Answer(solution.alpha, w=solution.w)
+
+    model = qpsvm.fit(*age_and_salary(), with_w, kernel="linear", C=10)
+    assert_allclose(model.w, [0.119565, 1.95652e-5], rtol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_stored_model_keeps_its_witnesses(classes, tmp_path):
+    X, target = table(0)
+    y = np.argsort(np.argsort(target)) * classes // len(X)
+    model = qpsvm.fit(X, y, kernel="linear")
+    model.save(tmp_path / "model.qpsvm")
+    for copy in (qpsvm.load(tmp_path / "model.qpsvm"), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(copy.decision_function(X), model.decision_function(X))
+        assert_array_equal([each.w for each in copy.solutions], model.w.reshape(-1, 7))
