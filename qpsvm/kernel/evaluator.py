@@ -42,6 +42,11 @@ class Evaluator:
             return None
         return Engine(self.kernel, self.sources)
 
+    @property
+    def is_loaded(self) -> bool:
+        """Whether `engine` has been asked for, as a compiled solver does."""
+        return "engine" in vars(self)
+
     def matrix(self, A: Points, B: Points) -> Array:
         return self.kernel.matrix(A, B, self.from_norms)
 

@@ -19,6 +19,8 @@ from qpsvm.kernel.points import Points
 COMPILED_FROM, PER_VALUE = 1e5, 16
 """Multiply-adds from which the compiled loops are quicker than NumPy, and what the kernel function counts as.
 On sparse rows they always are. Below this, BLAS starts no threads that would spin against ours."""
+WORTH_LOADING = 3e7
+"""Kernel values from which they are quicker even if Numba must first be loaded, which takes 0.3 s."""
 TWINS_FROM = 2000
 """Rows from which a search for identical ones costs little beside a solve."""
 MOST_MAGNITUDES = 2e7
@@ -67,8 +69,9 @@ class KernelGram(Gram):
         if self._matrix is not None:
             return self._matrix.product(rows, columns, weights)
         single = precision is np.float32 and self.precision is np.float32
-        work = len(rows) * len(columns) * (self._points.d + PER_VALUE)
-        compiled = single or self._points.sparse or work >= COMPILED_FROM
+        values = len(rows) * len(columns)
+        quicker = self._points.sparse or values * (self._points.d + PER_VALUE) >= COMPILED_FROM
+        compiled = single or values >= WORTH_LOADING or (quicker and self._evaluator.is_loaded)
         if compiled and (engine := self._evaluator.engine) is not None:
             dtype = np.float32 if single else np.float64
             return engine.sums(self._points, self._rows[rows], self._rows[columns], weights, dtype)

@@ -79,7 +79,7 @@ def from_alpha(qp: QP, alpha: Array, room: Rooms) -> Iterator[Gradient]:
     of_a_model, of_a_solver = (gram.rounding * (each[at] + own_size[variables]) for each in (net, gross))
     measured = 2 * float(error[_rows_that_matter(qp, values, error, room)].max(initial=0.0))
     error, noise = measured + of_a_model.max(initial=0.0), 2 * float(of_a_solver.max(initial=0.0))
-    yield gradient._replace(values=values, error=float(error), noise=noise, tight=True)
+    yield Gradient(values, dot(alpha, values - qp.p) / 2, gradient.terms, float(error), noise, tight=True)
 
 
 def from_witness(qp: QP, alpha: Array, w: Array, room: Rooms) -> Iterator[Gradient]:

@@ -157,7 +157,7 @@ def test_importing_qpsvm_loads_nothing_heavy():
 
 
 def test_general_backends_on_small_data_load_no_numba():
-    fit = "qpsvm.fit([[0], [1], [2], [3]], [0, 0, 1, 2], name).predict([[1]])"
+    fit = "qpsvm.fit([[x] for x in range(300)], [x % 3 for x in range(300)], name).predict([[1]])"
     loaded = loaded_after(f"[{fit} for name in ('cvxopt', 'osqp', 'piqp', 'slsqp', 'ipm')]")
     assert "cvxopt" in loaded
     assert not {"numba", "sklearn", "pandas"} & loaded

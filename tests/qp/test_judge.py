@@ -23,7 +23,10 @@ def assert_true(model, X, y, **options):
     """The model is optimal by its alpha alone, by a new certificate, and by the oracle."""
     assert model.status == "optimal"
     qp = qpsvm.dual(X, y, **options)
-    assert qpsvm.certify(qp, model.solution) == model.solution.certificate
+    fresh, reported = qpsvm.certify(qp, model.solution), model.solution.certificate
+    assert fresh.violation == pytest.approx(reported.violation, abs=reported.floor)
+    assert fresh.objective == pytest.approx(reported.objective, abs=fresh.floor * fresh.margin * model.alpha.sum())
+    assert fresh.floor == pytest.approx(reported.floor)
     assert qpsvm.certify(qp, model.solution.alpha).meets(1e-6)
     assert Oracle(X, y, **options).model_objections(model) == []
 
