@@ -83,7 +83,7 @@ class Reference:
         self.qp, self.solution = qp, solution
         self.doubt = uncertainty(qp, solution)
         # The least force with which the optimum holds each variable at a bound. Where that is zero, it may be free.
-        reduced = qp.gradient(solution.alpha) + qp.sign * qp.per_variable(solution.certificate.multipliers)
+        reduced = qp.reduced(qp.gradient(solution.alpha), solution.certificate.multipliers)
         self.force = np.abs(reduced) - (self.doubt.w * _norms(qp) + self.doubt.b)
         self.undecided = (self.force <= 0) & (qp.upper > 0)
         self.curvature = self._least_curvature()

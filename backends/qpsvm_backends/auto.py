@@ -20,18 +20,25 @@ STIFF = 100.0
 """C x mean K[i, i], above which SMO crawls on a low-rank kernel. Below it SMO is up to ten times quicker."""
 DENSE_UP_TO = 12_000
 """Variables up to which a dense interior-point solve is a second chance worth waiting for."""
+TABLE_WIDTH = 128
+"""Wider data is often separable, and its alphas then stay far below C, so that no witness is needed."""
 SOME_DIGITS_LOST, ALL_DIGITS_LOST = 1e9, 5e12
 """The sums of a score's terms, in margins, at which its rounding error nears the default tolerance, and its limit."""
 
 
 @dataclass(frozen=True)
-class _SmoOrIpm:
+class Auto:
+    witness: bool = True
+    """Whether a linear model may be solved for a witness."""
+
     name: ClassVar[str] = "auto"
     packages: ClassVar[tuple[str, ...]] = ("qpsvm", "numba", "scipy")
     capabilities: ClassVar[Capabilities] = replace(Smo.capabilities, chooses=True)
 
     def choices(self, qp: QP) -> Iterator[Backend]:
-        rank = qp.rank
+        rank, proximal = qp.rank, Proximal(Auto(witness=False))
+        if witness_first := self.witness and _needs_witness(qp):
+            yield proximal
         stiff = rank is not None and qp.curvature * float(qp.upper.max()) > STIFF * qp.gradient_unit
         factored = stiff and qp.n * (rank or 0) ** 2 <= FEW_FEATURES
         if factored:
@@ -39,26 +46,20 @@ class _SmoOrIpm:
         yield Smo()
         if not factored and convexity(qp).convex and qp.n <= DENSE_UP_TO and memory.fits(32 * qp.n * (rank or qp.n)):
             yield InteriorPoint()
+        if self.witness and not witness_first and qp.gram.rank is not None and qp.margin is not None:
+            yield proximal
 
     def solve(self, qp: QP, request: Request) -> Any:
         return next(self.choices(qp)).solve(qp, request)
 
 
-@dataclass(frozen=True)
-class Auto(_SmoOrIpm):
-    def choices(self, qp: QP) -> Iterator[Backend]:
-        linear = qp.gram.rank is not None
-        witness_first = linear and _needs_witness(qp)
-        if witness_first:
-            yield Proximal(_SmoOrIpm())
-        yield from super().choices(qp)
-        if linear and not witness_first and qp.margin is not None:
-            yield Proximal(_SmoOrIpm())
-
-
 def _needs_witness(qp: QP) -> bool:
     """Whether a linear kernel's scores are likely to be lost in the rounding of their terms."""
+    rank, one_class = qp.gram.rank, qp.margin is None and len(qp.total) == 1
+    if rank is None or rank >= qp.gram.n or one_class:  # Wide data is separable, and a lone rho is as large as K.
+        return False
+    few_features = qp.n * rank**2 <= FEW_FEATURES
     terms = float(qp.large_alpha.sum()) * qp.curvature / qp.margin if qp.margin else np.inf
-    if terms > SOME_DIGITS_LOST and has_uneven_columns(qp):
+    if (few_features or rank <= TABLE_WIDTH) and terms > SOME_DIGITS_LOST and has_uneven_columns(qp):
         return True
-    return ALL_DIGITS_LOST < terms < np.inf and qp.n * (qp.gram.rank or 0) ** 2 <= FEW_FEATURES
+    return few_features and ALL_DIGITS_LOST < terms < np.inf

@@ -97,8 +97,7 @@ def _data(qp: QP, rows: Index) -> tuple[Any, dict[str, Any]]:
     """The features and the kernel's parameters where LIBSVM has that kernel, and otherwise the dense matrix."""
     gram, source = qp.gram, qp.gram.source()
     if source is None or source[0].name not in ("linear", "poly", "rbf", "sigmoid"):
-        K = gram.dense() if np.array_equal(rows, np.arange(gram.n)) else gram.take(rows).dense()
-        return K, {"kernel": "precomputed"}
+        return gram.take(rows).dense(), {"kernel": "precomputed"}
     kernel, X = source[0], source[1][rows]
     if is_sparse(X):
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)

@@ -83,7 +83,7 @@ def _duals(qp: QP, alpha: Array) -> Array:
     """The multipliers that go with alpha. Without them ADMM leaves even an optimal start at its first step."""
     verdict = examine(qp, alpha)
     m = verdict.certificate.multipliers or (0.0,) * len(qp.total)
-    push = -verdict.gradient - qp.sign * qp.per_variable(m)
+    push = -qp.reduced(verdict.gradient, m)
     return np.r_[m, push * np.where(push > 0, alpha >= qp.upper, alpha <= 0)]
 
 

@@ -61,7 +61,7 @@ class Entrant:
             b, n_support = np.asarray(model.b).tolist(), len(model.support)
         elif qp is not None and has_point(worst):
             b = float(np.mean(worst.certificate.multipliers or 0.0))
-            n_support = int(np.count_nonzero(np.bincount(qp.index, qp.sign * worst.alpha)))
+            n_support = int(np.count_nonzero(qp.coefficients(worst.alpha)))
         verdict, note = self._verdict(worst)
         distances = [agreement.distance for agreement in self.agreements]
         return Row(
@@ -84,7 +84,7 @@ class Entrant:
         if worst.status is not Status.OPTIMAL:
             said = f"it claimed '{worst.claim}'" + f" ({worst.message})" * bool(worst.message)
             if worst.certificate.floor >= WORST_FLOOR:
-                said = "float64 cannot certify this problem; scale the features, or lower C"
+                said = "float64 cannot certify its answer; scale the features, or lower C"
             return "failed", _MEANINGS.get(worst.status, said)
         if worst.rescued:
             raw = f"a gap of {worst.raw.gap:.1e} and an infeasibility of {worst.raw.infeasibility:.1e}"

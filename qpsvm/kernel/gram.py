@@ -53,10 +53,10 @@ class Gram(ABC):
         return tiled_product(lambda i, j: self.block(rows[i], columns[j]), len(rows), weights)
 
     def dense(self) -> Array:
-        """The whole of K, read-only."""
+        """The whole of K, as a new array."""
         memory.require(8 * self.n**2, f"The dense {self.n:,} x {self.n:,} kernel matrix is too large", MATRIX_FREE)
         every = np.arange(self.n)
-        return read_only(self.block(every, every))
+        return self.block(every, every)
 
     def stored(self) -> Gram:
         """The same operator, with its dense matrix at hand."""
@@ -147,9 +147,6 @@ class MatrixGram(Gram):
         for at in range(0, len(columns), SHORTEST_RUN):  # Whole rows are far quicker to read than scattered entries.
             total += mix(weights[at : at + SHORTEST_RUN], self._K[columns[at : at + SHORTEST_RUN]])
         return total[rows]
-
-    def dense(self) -> Array:
-        return self._K
 
 
 class ScaledGram(Gram):

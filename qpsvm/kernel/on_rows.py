@@ -77,9 +77,6 @@ class KernelGram(Gram):
             return engine.sums(self._points, self._rows[rows], self._rows[columns], weights, dtype)
         return super().product(rows, columns, weights)
 
-    def dense(self) -> Array:
-        return super().dense() if self._matrix is None else self._matrix.dense()
-
     def stored(self) -> Gram:
         if self._matrix is not None:
             return self

@@ -15,6 +15,7 @@ from qpsvm.models.model import Model
 from qpsvm.models.starts import starts_for
 from qpsvm.models.task import Task
 from qpsvm.qp.certificate import WORST_FLOOR
+from qpsvm.qp.convexity import Convexity
 from qpsvm.qp.feasibility import is_feasible
 from qpsvm.qp.kkt import has_no_margin
 from qpsvm.solving.admission import is_dense
@@ -155,10 +156,10 @@ def _accept(task: Task, pair: int, solution: Solution, request: Request) -> None
             'cannot solve it. Use a positive semidefinite kernel, or backend="smo" for a stationary point.',
             solution,
         )
-    if status is Status.UNBOUNDED:
+    if qp.ridge is not None and solution.convexity is Convexity.INDEFINITE:
         raise NonConvexError(
-            f"The {task.kernel.name} kernel's matrix is indefinite on this data, so with the squared loss the dual is "
-            "unbounded. Use a positive semidefinite kernel, a smaller C, or the hinge loss.",
+            f"The {task.kernel.name} kernel's matrix is indefinite on this data, so with the squared loss the dual may "
+            "be unbounded. Use a positive semidefinite kernel, a smaller C, or the hinge loss.",
             solution,
         )
     if certificate.floor >= max(WORST_FLOOR, request.tol):

@@ -6,6 +6,8 @@ import threading
 from importlib import import_module
 from typing import Any
 
+from qpsvm.errors import InputError
+
 MOVED = {
     "qpsvm.certificate": "qpsvm.qp.certificate",
     "qpsvm.comparison": "qpsvm.comparing.report",
@@ -28,6 +30,10 @@ def read(path: str | os.PathLike[str]) -> Any:
         sys.modules.update({old: import_module(new) for old, new in MOVED.items()})
         try:
             return joblib.load(path)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"{path} needs the module {error.name}. A QP or a Task of 0.1.0 must be built again."
+            ) from None
         finally:
             for old in MOVED:
                 del sys.modules[old]

@@ -22,7 +22,7 @@ class Certificate:
     gap: float
     """The relative duality gap: a bound on the objective's error."""
     violation: float
-    """The largest violating pair, in margins. With a witness, at least its distance from alpha's w, as a violation."""
+    """The largest violating pair, in margins. With a witness, at least its relative squared distance from alpha's w."""
     floor: float
     """A bound on the rounding error of `violation`, and on the violation that rounding alone can cause."""
     absolute_gap: float

@@ -60,12 +60,13 @@ def _definite(K: Array, centre: bool) -> bool:
         # Small whole numbers are float32 numbers too, but exact ones.
         single = (K[:SAMPLE] == K[:SAMPLE].astype(np.float32)).all() and (K[:SAMPLE] * 256 % 1).any()
     means = K.mean(axis=1) * centre
-    H = K - means
-    H -= means[:, None] - means.mean()
+    size = np.linalg.norm(K)
+    K -= means
+    K -= means[:, None] - means.mean()
     # Errors of that size move no eigenvalue by more than the size times the Frobenius norm.
-    H.flat[:: len(H) + 1] += (SINGLE if single else DOUBLE) * np.linalg.norm(K) + 1e-300
+    K.flat[:: len(K) + 1] += (SINGLE if single else DOUBLE) * size + 1e-300
     try:
-        cholesky(H.T, overwrite_a=True, check_finite=False)
+        cholesky(K.T, overwrite_a=True, check_finite=False)
     except np.linalg.LinAlgError:
         return False
     return True

@@ -87,8 +87,8 @@ def _assess(qp: QP, alpha: Array, room: kkt.Rooms, gradient: rounding.Gradient, 
         room = kkt.Rooms(*np.minimum(room, qp.implied_upper))
     multipliers, violation, gap = _conditions(qp, gradient.values, room, mass)
     margin = kkt.margin_at(qp, multipliers, gradient.terms)
-    if gradient.mismatch:  # It counts as the violation that, on every alpha, would make the same gap.
-        violation, gap = max(violation, gradient.mismatch / (mass or qp.unit)), gap + gradient.mismatch
+    violation, floor = max(violation / margin, gradient.distance), gradient.error / margin + gradient.least_distance
+    gap += gradient.mismatch
 
     size = abs(objective)
     far_bounds = gap > NOTICEABLE_GAP * size and qp.upper.max() * np.count_nonzero(alpha) > FAR_BOUND * mass
@@ -98,9 +98,7 @@ def _assess(qp: QP, alpha: Array, room: kkt.Rooms, gradient: rounding.Gradient, 
     relative = gap / max(-objective, objective - gap, qp.least_objective)
     if gap == np.inf:
         relative = 1 + max(objective, 0.0) / qp.least_objective
-    return Certificate(
-        objective, error, relative, violation / margin, gradient.error / margin, gap, margin, multipliers
-    )
+    return Certificate(objective, error, relative, violation, floor, gap, margin, multipliers)
 
 
 def _conditions(qp: QP, gradient: Array, room: kkt.Rooms, mass: float) -> tuple[tuple[float, ...], float, float]:

@@ -96,6 +96,6 @@ def centred(qp: QP) -> QP:
     """
     K = qp.gram.dense()
     means = K.mean(axis=1)
-    K = K - (means[:, None] + means)
+    K -= means[:, None] + means
     K += means.mean()
     return replace(qp, gram=MatrixGram(K, definite=True), p=qp.p + qp.total.sum() * qp.sign * means[qp.index])

@@ -40,9 +40,8 @@ class QP:
     """The diagonal of D, or None if that is zero."""
 
     def __post_init__(self) -> None:
-        for array in (self.p, self.upper, self.sign, self.index, self.group, self.total, self.ridge):
-            if array is not None:
-                array.flags.writeable = False
+        for vector in self._vectors("index", "total").values():
+            vector.flags.writeable = False
 
     def __repr__(self) -> str:
         return f"QP({self.n:,} variables, {self.gram.n:,} kernel rows, {len(self.total)} equalities)"
@@ -175,6 +174,14 @@ class QP:
         """Which variables are strictly between their bounds."""
         return (alpha > 0) & (alpha < self.upper)
 
+    def coefficients(self, alpha: Array) -> Array:
+        """For each row of K, the sum of its variables' s a."""
+        return sum_by(self.index, self.sign * alpha, self.gram.n)
+
+    def reduced(self, gradient: Array, multipliers: Any) -> Array:
+        """The gradient of the Lagrangian: positive where alpha wants to fall."""
+        return gradient + self.sign * self.per_variable(multipliers)
+
     def equalities(self) -> Array:
         """The matrix A of A alpha = total."""
         return (self.group == np.arange(len(self.total))[:, None]) * self.sign
@@ -188,6 +195,14 @@ class QP:
         return StandardForm(self.Q(), self.p.copy(), self.equalities(), self.total.copy(), np.zeros(self.n),
                             self.upper.copy())  # fmt: skip
 
+    def detached(self) -> QP:
+        """The same QP on copies of its vectors. Compiled libraries can write even to a read-only array."""
+        return replace(self, **{name: vector.copy() for name, vector in self._vectors("index", "total").items()})
+
+    def _vectors(self, *more: str) -> dict[str, Any]:
+        names = "p", "upper", "sign", "group", "ridge", *more
+        return {name: vector for name in names if (vector := getattr(self, name)) is not None}
+
     def stored(self) -> QP:
         """The same QP, with its dense kernel matrix at hand."""
         return replace(self, gram=self.gram.stored())
@@ -195,8 +210,7 @@ class QP:
     def restricted(self, variables: Index, **changes: Any) -> QP:
         """The QP in some variables, with the others at zero. It keeps every equality, unless `changes` do not."""
         rows, index = renumbered(self.index[variables], self.gram.n)
-        vectors = {name: getattr(self, name) for name in ("p", "upper", "sign", "group", "ridge")}
-        kept = {name: vector[variables] for name, vector in vectors.items() if vector is not None}
+        kept = {name: vector[variables] for name, vector in self._vectors().items()}
         return replace(self, gram=self.gram.take(rows), index=index, **(kept | changes))
 
     def subproblem(self, variables: Index, alpha: Array, gradient: Array) -> QP:

@@ -11,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, dot, sum_by
-from qpsvm.errors import InputError
 from qpsvm.kernel import exact
 from qpsvm.kernel.points import Points
 from qpsvm.qp.kkt import Rooms, by_group, extremes
 from qpsvm.qp.problem import QP
+
+ROUNDED_ALPHA = 1000
+"""The roundings of its terms by which Z'a may miss a witness. That is exact for rows that differ by as little."""
+TINY = 1e-300
 
 
 class Gradient(NamedTuple):
@@ -32,6 +35,10 @@ class Gradient(NamedTuple):
     """Whether `error` is as small as it can be made, and no longer covers `noise`."""
     mismatch: float = 0.0
     """With a witness w, |w - Z'a|^2 / 2."""
+    distance: float = 0.0
+    """With a witness, that against the objective or, beyond what rounding alpha explains, against |w|^2 / 2."""
+    least_distance: float = 0.0
+    """The `distance` that rounding alpha can cause."""
 
 
 def from_alpha(qp: QP, alpha: Array, room: Rooms) -> Iterator[Gradient]:
@@ -84,21 +91,24 @@ def from_alpha(qp: QP, alpha: Array, room: Rooms) -> Iterator[Gradient]:
 
 def from_witness(qp: QP, alpha: Array, w: Array, room: Rooms) -> Iterator[Gradient]:
     """The gradient Z w + D a + p, for a w that stands for Z'a, and how far it is from that."""
-    if (factor := qp.gram.factor()) is None:
-        raise InputError("A witness w needs a linear kernel.")
-    features, coefficients = Points(factor), sum_by(qp.index, qp.sign * alpha, qp.gram.n)
-    of_alpha = exact.combine(features.X, coefficients)
-    terms = features.absolute().combine(sum_by(qp.index, alpha, qp.gram.n))
-
+    features, coefficients = Points(qp.gram.factor()), qp.coefficients(alpha)
     ridge = np.zeros(qp.n) if qp.ridge is None else qp.ridge * alpha
     values = qp.sign * features.project(w)[qp.index] + ridge + qp.p
     of_scores = features.projection_error(w)[qp.index]
     error = of_scores + 3 * ROUNDOFF * (np.abs(qp.p) + ridge)
     worst = 2 * float(error[_rows_that_matter(qp, values, error, room)].max(initial=0.0))
-    # Rounding alpha alone moves Z'a by this much, and the violation counts the mismatch.
-    worst += dot(EPS * terms, EPS * terms) / 2 / (float(alpha.sum()) or 1.0)
-    quadratic, apart = (dot(of_alpha, of_alpha) + dot(alpha, ridge)) / 2, w - of_alpha
-    yield Gradient(values, quadratic, dot(alpha, of_scores) / EPS, worst, worst, True, dot(apart, apart) / 2)
+
+    of_alpha, sizes = exact.combine(features.X, coefficients), features.absolute()
+    quadratic, apart = (dot(of_alpha, of_alpha) + dot(alpha, ridge)) / 2, np.abs(w - of_alpha)
+    net, gross = (EPS * sizes.combine(each) for each in (np.abs(coefficients), sum_by(qp.index, alpha, qp.gram.n)))
+    objective, length = abs(quadratic + dot(alpha, qp.p)), max(dot(w, w), TINY)
+
+    def distance(residual: Array) -> float:
+        beyond = np.maximum(residual - ROUNDED_ALPHA * net, 0.0)
+        return max(dot(residual, residual) / max(2 * objective, length), dot(beyond, beyond) / length)
+
+    terms, mismatch = dot(alpha, of_scores) / EPS, dot(apart, apart) / 2
+    yield Gradient(values, quadratic, terms, worst, worst, True, mismatch, distance(apart), distance(gross))
 
 
 def _merged(places: Index, weights: Array) -> tuple[Index, Array]:

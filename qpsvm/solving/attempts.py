@@ -91,7 +91,7 @@ class Job:
 
     def _call(self, backend: Backend, tol: float, scaled: bool) -> tuple[Answer, Array | None, Array | None]:
         """The backend's account, and its alpha and witness in the caller's variables and units, if they are usable."""
-        qp, unit, w_unit = self.reduced, 1.0, 1.0
+        qp, unit, w_unit = self.reduced.detached(), 1.0, 1.0
         if scaled:
             qp = presolve.centred(qp) if self.convexity is Convexity.VERIFIED and not qp.ungrouped else qp
             qp, unit, w_unit = presolve.scaled(qp), qp.unit, (qp.unit * qp.gradient_unit) ** 0.5
@@ -116,16 +116,13 @@ class Job:
 
     def _refined(self, alpha: Array, w: Array | None, verdict: Verdict, stopped: bool) -> tuple[Array, Array | None]:
         qp, tol = self.qp, self.request.tol
-        if w is not None:
-            if not is_feasible(qp, alpha):
-                return self._refined(alpha, None, examine(qp, alpha), stopped)
-            # A witness is kept only where alpha cannot do as well by itself.
-            pair, alone = verdict.certificate, examine(qp, alpha)
-            if not alone.certificate.floor <= WORST_FLOOR or alone.certificate.margin > 2 * pair.margin:
+        if w is not None:  # A witness is kept only where alpha cannot do as well by itself.
+            pair, verdict = verdict.certificate, examine(qp, alpha)
+            alone = verdict.certificate
+            good_enough = max(tol, pair.violation) if pair.meets(tol) else WORST_FLOOR
+            hidden_margin = alone.margin > 2 * pair.margin
+            if is_feasible(qp, alpha) and (hidden_margin or not alone.floor <= good_enough):
                 return alpha, w
-            if pair.meets(tol) and alone.certificate.violation > max(tol, pair.violation):
-                return alpha, w
-            verdict = alone
         if stopped or is_futile(qp, verdict.point, verdict.certificate):
             return project(qp, alpha), None
         if self._dense or qp.n <= POLISH_UP_TO or not (verdict.reaches(tol) and is_in_box(qp, alpha)):

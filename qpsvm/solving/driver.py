@@ -18,6 +18,7 @@ from qpsvm.solving.admission import check_capable
 from qpsvm.solving.attempts import Job, Outcome
 from qpsvm.solving.progress import reporter
 from qpsvm.solving.protocol import Answer, Backend, BackendLike, Claim, Progress, Request
+from qpsvm.solving.refine import is_futile
 from qpsvm.solving.registry import DEFAULT, get_backend
 from qpsvm.solving.retries import attempts
 from qpsvm.solving.solution import Solution, Status, is_poor
@@ -92,7 +93,8 @@ def _solution(job: Job, backend: Backend, outcomes: list[Outcome]) -> Solution:
     """The best point, beside the backend's first answer, on which it is graded."""
     first, best, tol = outcomes[0], outcomes[-1], job.request.tol
     if not best.status.certified and best.status is not Status.UNBOUNDED:
-        best = min(outcomes, key=lambda outcome: outcome.certificate.violation / max(outcome.certificate.floor, tol))
+        if best.alpha is None or not is_futile(job.qp, best.alpha, best.certificate):
+            best = min(outcomes, key=lambda each: each.certificate.violation / max(each.certificate.floor, tol))
         best = replace(best, status=Status.TIME_LIMIT) if job.deadline.passed and first.attempt else best
     records = tuple(outcome.attempt for outcome in outcomes if outcome.attempt)
     return Solution(

@@ -86,14 +86,13 @@ def _is_harmless(after: Verdict, before: Verdict, tol: float) -> bool:
     return after.certificate.violation <= allowed and after.certificate.meets(tol)
 
 
-def _reduced_gradient(qp: QP, now: Verdict) -> Array:
-    """The gradient of the Lagrangian: positive where alpha wants to fall."""
-    return now.gradient + qp.sign * qp.per_variable(now.certificate.multipliers)
-
-
 def _guess_bounds(qp: QP, now: Verdict) -> Array:
     """Put a variable on the bound that it is pushed to, where its distance is small against that push."""
-    alpha, push, least_push = now.point, _reduced_gradient(qp, now) / now.certificate.margin, 1e-14
+    alpha, push, least_push = (
+        now.point,
+        qp.reduced(now.gradient, now.certificate.multipliers) / now.certificate.margin,
+        1e-14,
+    )
     size = np.minimum(qp.upper, max(float(alpha.max()), SMALLEST * qp.unit))
     near = size * np.clip(np.abs(push), least_push, 0.1)
     at_zero, at_upper = (alpha <= near) & (push > -least_push), (qp.upper - alpha <= near) & (push < least_push)
@@ -109,13 +108,16 @@ def _newton_steps(qp: QP, now: Verdict) -> Array:
 
     assert qp.ridge is not None
     alpha, multipliers, free = now.point, np.array(now.certificate.multipliers), np.empty(0, np.intp)
+    noise = now.resolution * now.certificate.margin / 4
     for _ in range(ROUNDS):
-        push = qp.gradient(alpha) + qp.sign * qp.per_variable(multipliers)
-        before, free = free, np.flatnonzero((qp.ridge * alpha > push) & (qp.upper > 0))
+        push = qp.reduced(qp.gradient(alpha), multipliers)
+        # Once the free variables are in balance, their own push is only noise, and their sign says it all.
+        stays = alpha > 0 if len(free) else qp.ridge * alpha > np.maximum(push, 0.0)
+        before, free = free, np.flatnonzero((stays | ((alpha == 0) & (push < -noise))) & (qp.upper > 0))
         if not len(free):
             break
         part, kept = qp.restricted(free), alpha[free]
-        A, residual = part.equalities(), part.gradient(kept) + part.sign * part.per_variable(multipliers)
+        A, residual = part.equalities(), part.reduced(part.gradient(kept), multipliers)
         try:
             solved = Factored(part.factor(), part.ridge).solver(np.zeros(part.n))(np.vstack([-residual, A]))
             step, change = Schur(A, solved[1:]).constrain(solved[0], qp.total - part.sums(kept))
@@ -153,7 +155,7 @@ def _active_set_steps(qp: QP, now: Verdict, target: float, work: float, deadline
 def _working_set(qp: QP, now: Verdict) -> Index:
     """The free variables, and those at a bound that are nearest to leaving it, in each direction."""
     rise, fall = rooms(qp, now.point)
-    chosen, push = (rise > 0) & (fall > 0), qp.sign * _reduced_gradient(qp, now)
+    chosen, push = (rise > 0) & (fall > 0), qp.sign * qp.reduced(now.gradient, now.certificate.multipliers)
     for room, other, resistance in ((rise, fall, push), (fall, rise, -push)):
         bound = ((room > 0) & (other == 0)).nonzero()[0]
         chosen[bound if len(bound) <= SPARE else bound[np.argpartition(resistance[bound], SPARE)[:SPARE]]] = True

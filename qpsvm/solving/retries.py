@@ -5,6 +5,7 @@ The rule: another call is made only while the outcome is not certified, and anot
 
 from collections.abc import Iterator
 
+from qpsvm.errors import BackendUnavailableError
 from qpsvm.solving.attempts import Job, Outcome
 from qpsvm.solving.protocol import Backend, Claim, choices
 from qpsvm.solving.refine import is_futile
@@ -17,16 +18,22 @@ TIGHTER = 1e-3
 def attempts(job: Job, backend: Backend) -> list[Outcome]:
     """The outcome of each call, in order."""
     outcomes: list[Outcome] = []
-    out_of_digits = False
+    out_of_digits, unavailable = False, BackendUnavailableError(f"{backend.name} chose no backend.")
     for choice in choices(backend, job.reduced):
         if out_of_digits and not choice.capabilities.witness:
             continue
-        for outcome in _calls(job, choice):
-            outcomes.append(outcome)
-            if outcome.status.certified or outcome.status is Status.UNBOUNDED or job.is_out_of_budget(outcome.answer):
-                return outcomes
-            if out_of_digits := _is_out_of_digits(job, outcome):
-                break
+        try:
+            for outcome in _calls(job, choice):
+                outcomes.append(outcome)
+                decided = outcome.status.certified or outcome.status is Status.UNBOUNDED
+                if decided or job.is_out_of_budget(outcome.answer):
+                    return outcomes
+                if out_of_digits := _is_out_of_digits(job, outcome):
+                    break
+        except BackendUnavailableError as error:  # A chooser may have another.
+            unavailable = error
+    if not outcomes:
+        raise unavailable
     return outcomes
 
 

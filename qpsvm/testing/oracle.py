@@ -211,7 +211,12 @@ class Oracle:
             found.append(f"the violation is {reading.violation:.2e}, above the stated one and its floor, {stated:.2e}")
         if solution.status == "optimal" and not self.convex:
             found.append("the problem is not convex")
-        return found if reading.w is None else found + self._witness_objections(alpha.astype(Long), reading, stated)
+        return (
+            found
+            if reading.w is None
+            else found
+            + self._witness_objections(alpha.astype(Long), reading, certificate.violation + certificate.floor)
+        )
 
     def _witness_objections(self, alpha: Any, reading: Reading, stated: float) -> list[str]:
         found, X = [], self.features
@@ -220,7 +225,7 @@ class Oracle:
         extent = np.abs(X) + self.movable * np.ptp(X[self.used], axis=0)
         allowed = ROUNDING * (self._by_row(alpha) @ extent) + reading.equality * extent[self.used].max(axis=0)
         beyond = np.maximum(apart - allowed, 0)
-        if beyond @ beyond / 2 > stated * alpha.sum():  # The stated violation counts this part of the gap.
+        if beyond @ beyond > stated * (reading.w @ reading.w):
             k = np.argmax(beyond)
             found.append(f"w[{k}] is {float(apart[k]):.2e} from alpha's, against {float(allowed[k]):.2e}")
 
@@ -228,7 +233,8 @@ class Oracle:
         gap = float(self._primal(reading, b) + reading.objective)
         # The violation is judged above. The equality's rounding moves alpha's w with the origin, and meets b.
         moved = 3 * reading.equality * self.size**0.5 * self.movable
-        excused = max(reading.violation, stated) * alpha.sum() + moved * (np.sqrt(apart @ apart) + moved)
+        excused = reading.violation * alpha.sum() + stated * max(abs(reading.objective), reading.w @ reading.w)
+        excused += moved * (np.sqrt(apart @ apart) + moved)
         excused += (reading.equality + EPS * alpha.sum()) * (np.abs(b).sum() + np.abs(reading.h[self.used]).max())
         if not gap <= WITNESS_GAP * abs(reading.objective) + excused:
             found.append(f"the primal objective at w is {gap:.2e} above the dual's {float(-reading.objective):.2e}")

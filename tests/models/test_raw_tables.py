@@ -101,3 +101,27 @@ def test_a_stored_model_keeps_its_witnesses(classes, tmp_path):
     for copy in (qpsvm.load(tmp_path / "model.qpsvm"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(copy.decision_function(X), model.decision_function(X))
         assert_array_equal([each.w for each in copy.solutions], model.w.reshape(-1, 7))
+
+
+@pytest.mark.parametrize("C", [0.01, 1000])
+def test_the_small_difference_of_two_large_columns_is_learnt(C):
+    rng = np.random.default_rng(0)
+    start, duration = 1.7e9 + rng.integers(0, 30_000_000, 300), rng.integers(10, 600, 300)
+    X, y = np.c_[start, start + duration, rng.integers(18, 61, 300)], duration + 50 * rng.normal(size=300) > 300
+    model = qpsvm.fit(X, y, kernel="linear", C=C)
+    assert_primal_meets_dual(model, X, y)
+    assert model.score(X, y) >= ((duration > 300) == y).mean() - 0.02
+
+
+@pytest.mark.parametrize("formulation", ["epsilon_svr", "nu_svr"])
+@pytest.mark.parametrize("decades", [3, 5])
+def test_a_wide_table_that_can_be_fitted_exactly_gets_the_shortest_w(formulation, decades):
+    rng = np.random.default_rng(2)
+    X, y = rng.normal(size=(20, 30)) * np.logspace(0, decades, 30), rng.normal(size=20)
+    options = {"formulation": formulation, "kernel": "linear", "C": 1, "epsilon": 0}
+    model, shortest = qpsvm.fit(X, y, **options), np.linalg.pinv(X - X.mean(axis=0)) @ (y - y.mean())
+    assert np.linalg.norm(model.w - shortest) <= 1e-4 * np.linalg.norm(shortest)
+    # This w fits every row as well, and its objective is far below the sum of the alphas, but it is longer.
+    idle = np.linalg.svd(X - X.mean(axis=0))[2][-1] * np.linalg.norm(shortest)
+    qp = qpsvm.dual(X, y, **options)
+    assert not qpsvm.certify(qp, replace(model.solution, w=shortest + idle / 100)).meets(1e-6)

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.linalg.blas import daxpy
 from scipy.sparse import csr_array
 from sklearn.datasets import load_breast_cancer, make_moons
 
@@ -113,16 +114,18 @@ def test_a_plug_in_can_reach_neither_the_judge_nor_the_qp(precondition):
 
     def meddles(qp, request):
         assert not hasattr(request, "judge")
-        for array in (qp.p, qp.upper, qp.sign, qp.total, qp.row_norm, qp.gram.diagonal, qp.gram.dense()):
+        for array in (qp.p, qp.upper, qp.sign, qp.total, qp.row_norm, qp.gram.diagonal):
             with pytest.raises(ValueError, match="read-only"):
                 array[...] = 0
-        qp.Q()[...] = 0
+        qp.Q()[...] = qp.gram.dense()[...] = 0
         kept.append(qpsvm.solve(qp).alpha.copy())
+        daxpy(np.ones(qp.n), qp.p)  # It overwrites even a read-only array.
         return kept[-1]
 
     solution = qpsvm.solve(qp := qpsvm.dual(X, y), meddles, precondition=precondition, refine=False)
     kept[-1][:] = 9.0
     assert (solution.status, solution.certificate) == ("optimal", qpsvm.certify(qp, solution))
+    assert (qp.p == -1).all()
 
 
 def test_a_failure_with_no_count_of_iterations_is_not_taken_for_the_callers_limit(monkeypatch):

@@ -50,7 +50,7 @@ BREAKS = {
     "qpsvm.qp.presolve.scaled": lambda right: lambda qp: right(right(qp).restricted(np.arange(qp.n), p=qp.p * 2)),
     "qpsvm.models.starts._at_new_C": lambda right: lambda *args: right(*args)[::-1] * 1e3,
     "qpsvm.solving.attempts.without_dust": lambda right: lambda *args: right(*args).round(3),
-    "qpsvm_backends.proximal._times_columns": lambda right: lambda X, factors: right(X, factors * 1.01),
+    "qpsvm_backends.proximal._matched": lambda right: lambda *args: right(*args) * 0.999,
 }
 PROBLEMS = [
     Problem(kernel="rbf", shape="heavy_repeats", rows=90, C=3.0, seed=1),
