@@ -62,4 +62,5 @@ def _needs_witness(qp: QP) -> bool:
     terms = float(qp.large_alpha.sum()) * qp.curvature / qp.margin if qp.margin else np.inf
     if (few_features or rank <= TABLE_WIDTH) and terms > SOME_DIGITS_LOST and has_uneven_columns(qp):
         return True
-    return few_features and ALL_DIGITS_LOST < terms < np.inf
+    # With D every support vector is free, and so feels the rounding of all the others.
+    return few_features and (ALL_DIGITS_LOST if qp.ridge is None else SOME_DIGITS_LOST) < terms < np.inf

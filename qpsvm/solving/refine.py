@@ -116,14 +116,14 @@ def _newton_steps(qp: QP, now: Verdict) -> Array:
         before, free = free, np.flatnonzero((stays | ((alpha == 0) & (push < -noise))) & (qp.upper > 0))
         if not len(free):
             break
-        part, kept = qp.restricted(free), alpha[free]
-        A, residual = part.equalities(), part.reduced(part.gradient(kept), multipliers)
-        try:
-            solved = Factored(part.factor(), part.ridge).solver(np.zeros(part.n))(np.vstack([-residual, A]))
-            step, change = Schur(A, solved[1:]).constrain(solved[0], qp.total - part.sums(kept))
+        part = qp.restricted(free)
+        try:  # Not as a correction, whose residual the factored solve would magnify.
+            solve = Factored(part.factor(), part.ridge).solver(np.zeros(part.n))
+            solved = solve(np.vstack([-part.p, A := part.equalities()]))
+            values, multipliers = Schur(A, solved[1:]).constrain(solved[0], qp.total)
         except np.linalg.LinAlgError:
             break
-        alpha, multipliers = sum_by(free, kept + step, qp.n), multipliers + change
+        alpha = sum_by(free, values, qp.n)
         if np.array_equal(free, before):
             break
     return project(qp, alpha, qp.free(alpha))
