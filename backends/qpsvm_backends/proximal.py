@@ -25,13 +25,14 @@ from qpsvm.solving.driver import solve
 from qpsvm.solving.protocol import Answer, Backend, Capabilities, Claim, Request
 from qpsvm.solving.solution import Status
 
-CANCELLATION, MOST_CANCELLATION = 1e6, 1e10
-"""The margins that a shrunk column's terms of a score may add up to: at first, and once the rounds gain slowly."""
+CANCELLATION, LONGER, MOST_CANCELLATION = 1e6, 1e3, 1e12
+"""The margins that a shrunk column's terms of a score may add up to. More makes a round go further, but less precisely,
+so it grows by the second figure while w creeps along an edge, and returns to the first once w has arrived."""
 UNUSED_ROWS = 1e-4
 """The part of the mean alpha that every row counts with in that sum, since the next round may bring it in."""
 UNEVEN = 1e4
 """The ratio of two columns' mean squares from which the smaller one is lost in K."""
-ROUNDS, IDLE_ROUNDS = 20, 3
+ROUNDS, IDLE_ROUNDS = 30, 4
 """In all, and in a row without gain."""
 DENSE_WORK = 1e10
 """Rows x columns^2, a second or so, up to which the shrunk columns are factored together."""
@@ -66,12 +67,17 @@ class Proximal:
             w = centre + B @ exact.combine(columns.X, qp.coefficients(alpha))
             matched = _matched(qp, features, alpha, w, shrunk)
             certificate = examine(qp, matched, w).certificate
-            left = max(certificate.violation, _unexplained(qp, features, matched, w) / certificate.margin)
+            to_go = _unexplained(qp, features, matched, w) / certificate.margin
+            left = max(certificate.violation, to_go)
             unmet = not certificate.meets(request.tol)
             gained = unmet < lowest[0] or (unmet == lowest[0] and left < lowest[1] / 2)
             if (unmet, left) < lowest:
                 best, lowest = Answer(matched, Claim.INACCURATE if unmet else Claim.SOLVED, w=w), (unmet, left)
-            allowed, idle = (allowed, 0) if gained else (min(100 * allowed, MOST_CANCELLATION), idle + 1)
+            idle = 0 if gained else idle + 1
+            if to_go <= request.tol:
+                allowed = CANCELLATION
+            elif not gained:
+                allowed = min(LONGER * allowed, MOST_CANCELLATION)
             if (not unmet and left <= max(request.tol, certificate.floor)) or idle >= IDLE_ROUNDS:
                 break
             if deadline.passed or iterations >= (request.max_iter or np.inf):
