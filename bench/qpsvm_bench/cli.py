@@ -71,12 +71,16 @@ def check(folder: Path, baseline: Path, slowdown: float | None) -> None:
 
 @main.command()
 @click.option("--workloads", "file", type=FILE, help="A TOML file of workloads.  [default: generated data]")
+@click.option("--ordinary", is_flag=True, help="Time fits drawn at random instead, through the estimators.")
+@click.option("--grid", is_flag=True, help="Time each cell of a grid of C and gamma instead, on each data set.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="For those two.")
+@click.option("--fits", type=click.IntRange(1), default=150, help="How many --ordinary draws.")
 @click.option("--kinds", callback=_names, metavar="A,B", help="small, binary, multiclass, regression, linear, sparse.")
 @click.option("--only", callback=_names, metavar="A,B", help="The workloads to run, by name.")
 @click.option("--contestants", callback=_names, metavar="A,B", help="qpsvm, scikit-learn, intelex, intelex-float32.")
 @click.option("--threads", type=click.IntRange(1), help="For every contestant.  [default: all cores]")
 @click.option("--time-limit", type=POSITIVE, default=120.0, help="Seconds for one fit. A slower peer gives a bound.")
-@click.option("--budget", type=click.FloatRange(0), default=2.0, help="Repeat a fit for this many seconds.")
+@click.option("--budget", type=click.FloatRange(0), help="Repeat a fit for this many seconds.  [default: 2, or 0.2]")
 @click.option("--predict/--no-predict", default=True, help="Time prediction too.")
 @click.option("--path", is_flag=True, help="Also time qpsvm.path over ten values of C, against separate fits.")
 @click.option("--startup", is_flag=True, help="Also time the import and the first fit, with and without compilation.")
@@ -86,6 +90,11 @@ def check(folder: Path, baseline: Path, slowdown: float | None) -> None:
 @guard
 def speed(
     file: Path | None,
+    ordinary: bool,
+    grid: bool,
+    seed: int,
+    fits: int,
+    budget: float | None,
     kinds: list[str],
     only: list[str],
     contestants: list[str],
@@ -94,7 +103,7 @@ def speed(
     json_file: Path | None,
     markdown: Path | None,
     plot: Path | None,
-    **rules: Any,
+    **limits: Any,
 ) -> None:
     """Time qpsvm beside scikit-learn and scikit-learn-intelex.
 
@@ -102,26 +111,39 @@ def speed(
     Exits with 1 if a qpsvm fit fails, or fails the KKT check.
     """
     from qpsvm_bench._support import machine
-    from qpsvm_bench.speed import race, suite, workloads
+    from qpsvm_bench.speed import draws, race, suite, workloads
+    from qpsvm_bench.speed.ordinary import run as time_fits
 
     for target in filter(None, (json_file, markdown, plot)):  # A bad name fails now, not after an hour of timing.
         check_output(target)
     if plot:
         qpsvm.plots.check_format(plot)
-    chosen = workloads.select(workloads.read(file or workloads.GENERATED), kinds, only)
-    names = suite.present(contestants, _say)
-    if not names or (plot and (len(names) < 2 or race.OURS not in names)):
-        raise qpsvm.InputError("Too few contestants: a run needs one, and --plot needs qpsvm and a peer.")
-    summary = suite.run(chosen, names, race.Rules(threads or machine.describe()["cores"], **rules), startup, _say)
-    click.echo("\n\n".join([*(table.text() for table in summary.tables()), summary.setting()]))
+    drawn, names = ordinary or grid, suite.present(contestants, _say)
+    if drawn and (plot or startup or limits["path"] or ordinary == grid):
+        raise qpsvm.InputError("--ordinary and --grid each run by themselves, without --plot, --path or --startup.")
+    if not names or ((plot or drawn) and (len(names) < 2 or race.OURS not in names)):
+        raise qpsvm.InputError("Too few contestants: a run needs one, and a comparison needs qpsvm and a peer.")
+    budget = (0.2 if drawn else 2.0) if budget is None else budget
+    rules = race.Rules(threads or machine.describe()["cores"], budget=budget, **limits)
+    if drawn:
+        sets = draws.data_sets(workloads.select(workloads.read(file), kinds, []) if file else [])
+        cases = draws.grid(workloads.named(sets, only), seed) if grid else draws.ordinary(sets, seed, fits)
+        summary: Any = time_fits(cases, names, rules, _say)
+    else:
+        chosen = workloads.select(workloads.read(file or workloads.GENERATED), kinds, only)
+        summary = suite.run(chosen, names, rules, startup, _say)
+
+    setting, tables = suite.setting(rules.threads), summary.tables()
+    click.echo("\n\n".join([*(table.text() for table in tables), suite.sentence(setting)]))
     if json_file:
-        write_text(json_file, json.dumps(summary.to_json(), indent=1))
+        write_text(json_file, json.dumps(setting | summary.to_json(), indent=1))
     if markdown:
-        write_text(markdown, summary.markdown())
+        sections = "".join(f"### {table.title}\n\n{table.markdown()}\n" for table in tables)
+        write_text(markdown, f"{sections}{suite.sentence(setting)}\n")
     if plot:
         summary.plot(plot)
     failures = [result for result in summary.results if "error" in result]
     for result in failures:
-        _say(f"{result['contestant']} on {result['workload']} ({result['kind']}): {result['error']}")
+        _say(f"{result['contestant']} on {result['workload']}: {result['error']}")
     if any(result["contestant"] == race.OURS for result in failures):
         raise SystemExit(1)

@@ -11,7 +11,7 @@ from sklearn.svm import SVC, SVR
 import qpsvm
 from qpsvm_bench._support.synthetic import Synthetic
 from qpsvm_bench.cli import main
-from qpsvm_bench.speed import contestants, kkt, race, suite, workloads
+from qpsvm_bench.speed import contestants, draws, kkt, ordinary, race, suite, workloads
 from qpsvm_bench.speed.summary import BEST, Summary, lead
 
 RBF = {"kernel": "rbf", "C": 2.0, "gamma": 0.1}
@@ -106,7 +106,9 @@ def test_means_are_geometric_and_a_bound_stays_a_bound():
     heats = [heat("a", qpsvm=1, scikit_learn=2, intelex=9), heat("b", qpsvm=2, scikit_learn=-64, intelex=16)]
     assert str(lead(heats, "scikit-learn", "fit")) == "> 8.00"
     assert str(lead(heats, BEST, "fit")) == "4.00"
-    assert "| binary | b | 2.00 | > 64.0 | 16.0 | > 32.0x | 8.00x | 8.00x |" in Summary(heats, 1, {}, {}).markdown()
+    assert (
+        "| binary | b | 2.00 | > 64.0 | 16.0 | > 32.0x | 8.00x | 8.00x |" in Summary(heats, {}).tables()[0].markdown()
+    )
 
 
 def test_a_model_that_failed_its_check_earns_no_ratio():
@@ -135,3 +137,33 @@ def test_a_bad_workload_is_refused_by_its_cause(tmp_path, entry, cause):
     (tmp_path / "w.toml").write_text(f"workload = [{{ {entry} }}]")
     with pytest.raises(qpsvm.InputError, match=cause):
         workloads.read(tmp_path / "w.toml")
+
+
+def test_a_seed_fixes_the_ordinary_fits_and_they_have_the_stated_mix():
+    sets = draws.data_sets([])
+    fits = list(draws.ordinary(sets, 5, 300))
+    assert [str(fit) for fit in draws.ordinary(sets, 5, 20)] == [str(fit) for fit in fits[:20]]
+    assert [str(fit) for fit in draws.ordinary(sets, 6, 20)] != [str(fit) for fit in fits[:20]]
+    assert np.mean([fit.estimator == "SVC" for fit in fits]) == pytest.approx(0.6, abs=0.1)
+    assert np.mean([fit.options["kernel"] == "rbf" for fit in fits]) == pytest.approx(0.55, abs=0.1)
+    assert {fit.estimator for fit in fits} == set(draws.ESTIMATORS)
+    assert 150 <= min(len(fit.y) for fit in fits) < 5000 < max(len(fit.y) for fit in fits) <= 6300
+    assert len(list(draws.grid(sets[:2], 0))) == 2 * 11 * 10
+
+
+def test_every_loss_is_listed_with_the_best_peers_time():
+    heats = [heat(f"fit {k}", qpsvm=0.004, scikit_learn=0.001 if k < 7 else 0.016, intelex=1) for k in range(14)]
+    losses, overall = (table.markdown() for table in ordinary.Results(heats).tables())
+    assert losses.count("| 4.00 | 1.00 | 0.250x |") == 7
+    assert "4.00x" not in losses
+    assert "| slower than the best peer | 7 |" in overall
+    assert "| geometric mean of the leads | 1.00x |" in overall
+
+
+def test_ordinary_fits_are_timed_through_the_command(tmp_path):
+    arguments = ["--ordinary", "--fits", "2", "--budget", "0", "--contestants", "qpsvm,scikit-learn"]
+    result = CliRunner().invoke(main, ["speed", *arguments, "--json", str(tmp_path / "fits.json")])
+    assert result.exit_code == 0, result.output
+    results = json.loads((tmp_path / "fits.json").read_text())["results"]
+    assert [each["contestant"] for each in results] == ["qpsvm", "scikit-learn"] * 2
+    assert all(each["fit"] > 0 for each in results)

@@ -25,6 +25,15 @@ def installed(name: str) -> bool:
     return find_spec(MODULES[name]) is not None
 
 
+def estimator_of(contestant: str, name: str, threads: int, options: dict[str, Any]) -> Any:
+    """A new estimator. intelex has no one-class model of its own, and leaves that to scikit-learn."""
+    if contestant == OURS:
+        return getattr(import_module("qpsvm.estimators"), name)(**options)
+    if own := MODULES[contestant] == "sklearnex" and getattr(import_module("sklearnex.svm"), name, None):
+        return own(cache_size=PEER_CACHE_MB, n_jobs=threads, **options)
+    return getattr(import_module("sklearn.svm"), name)(cache_size=PEER_CACHE_MB, **options)
+
+
 class Entry:
     """One contestant on one workload."""
 
@@ -39,9 +48,8 @@ class Entry:
     def _fitter(self, X: Any, y: Any) -> Callable[[], Any]:
         if self.name == OURS:
             return lambda: qpsvm.fit(X, y, formulation=self.formulation, **self.options)
-        estimator = getattr(import_module(f"{MODULES[self.name]}.svm"), "SVR" if self.regression else "SVC")
-        threads = {"n_jobs": self.threads} if MODULES[self.name] == "sklearnex" else {}
-        return lambda: estimator(cache_size=PEER_CACHE_MB, **threads, **self.options).fit(X, y)
+        name = "SVR" if self.regression else "SVC"
+        return lambda: estimator_of(self.name, name, self.threads, self.options).fit(X, y)
 
     def _keep(self, model: Any, C: float | None = None) -> None:
         """Remember each distinct answer of ours, for `violation`."""

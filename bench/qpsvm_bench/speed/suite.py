@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from importlib.metadata import version
+from typing import Any
 
 from qpsvm import InputError
+from qpsvm_bench._support import machine
 from qpsvm_bench.speed import startup
 from qpsvm_bench.speed.contestants import MODULES, installed
 from qpsvm_bench.speed.race import Rules, race
@@ -40,5 +42,16 @@ def run(workloads: list[Workload], names: list[str], rules: Rules, starts: bool,
         if not heats:
             raise
         say(f"Interrupted after {len(heats)} of {len(workloads)} workloads.")
+    return Summary(heats, times)
+
+
+def setting(threads: int) -> dict[str, Any]:
+    """What the figures of a run depend on."""
     packages = ["qpsvm", "numpy", "scipy", "numba", "scikit-learn"] + ["scikit-learn-intelex"] * installed("intelex")
-    return Summary(heats, rules.threads, {package: version(package) for package in packages}, times)
+    versions = {package: version(package) for package in packages}
+    return {"format": 1, "machine": machine.describe(), "threads": threads, "versions": versions}
+
+
+def sentence(setting: dict[str, Any]) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in setting["versions"].items())
+    return f"{machine.sentence(setting['machine'])}. Threads: {setting['threads']}. {versions}."

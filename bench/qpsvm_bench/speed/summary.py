@@ -7,7 +7,6 @@ from typing import Any
 
 from qpsvm._util.atomic import replacing
 from qpsvm._util.display import Column, Table, digits
-from qpsvm_bench._support import machine
 from qpsvm_bench.speed.contestants import BATCH_ROWS, OURS
 
 BEST = "best peer"
@@ -36,7 +35,7 @@ class Value:
 
 def time_of(heat: Heat, contestant: str, measure: str, unit: float = 1) -> Value | None:
     if contestant == BEST:
-        return min(filter(None, (time_of(heat, peer, measure) for peer in FLOAT64_PEERS)), default=None)
+        return min(filter(None, (time_of(heat, peer, measure, unit) for peer in FLOAT64_PEERS)), default=None)
     result = heat.get(contestant, {})
     if measure not in result or "error" in result:
         return None
@@ -55,8 +54,8 @@ def lead(heats: list[Heat], peer: str, measure: str) -> Value | None:
 
 
 class Summary:
-    def __init__(self, heats: list[Heat], threads: int, versions: dict[str, str], startup: dict[str, float]) -> None:
-        self.heats, self.threads, self.versions, self.startup = heats, threads, versions, startup
+    def __init__(self, heats: list[Heat], startup: dict[str, float]) -> None:
+        self.heats, self.startup = heats, startup
         self.names = list(heats[0]) if heats else []
         self.peers = [name for name in self.names if name != OURS] if OURS in self.names else []
         self.rivals = self.peers + [BEST] * set(FLOAT64_PEERS).issubset(self.peers)
@@ -73,12 +72,7 @@ class Summary:
             for peer in self.rivals
             if (value := lead(heats, peer, measure))
         ]
-        setting = {"format": 1, "machine": machine.describe(), "threads": self.threads, "versions": self.versions}
-        return setting | {"results": self.results, "geometric_means": means, "startup": self.startup}
-
-    def setting(self) -> str:
-        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        return f"{machine.sentence(machine.describe())}. Threads: {self.threads}. {versions}."
+        return {"results": self.results, "geometric_means": means, "startup": self.startup}
 
     def tables(self) -> list[Table]:
         tables = [self._times(measure) for measure in MEASURES if any(measure in r for r in self.results)]
@@ -96,7 +90,7 @@ class Summary:
             for r in self.results
             if "path" in r and "error" not in r
         ]
-        columns = [Column("path, s", digits), Column("separate fits, s", digits), Column("ratio", _ratio)]
+        columns = [Column("path, s", digits), Column("separate fits, s", digits), Column("ratio", ratio_text)]
         if len(paths) > 1:
             paths.append(["all", MEAN, None, None, geometric_mean(row[-1] for row in paths)])
         tables.append(Table("Ten values of C", [*LABELS, *columns], paths))
@@ -105,7 +99,7 @@ class Summary:
 
     def _times(self, measure: str) -> Table:
         title, unit, factor = MEASURES[measure]
-        columns = [Column(name, str) for name in self.names] + [Column(f"vs {p}", _ratio) for p in self.rivals]
+        columns = [Column(name, str) for name in self.names] + [Column(f"vs {p}", ratio_text) for p in self.rivals]
         rows: list[list[Any]] = []
         for kind, heats in self.kinds.items():
             for heat in heats:
@@ -114,9 +108,6 @@ class Summary:
             if self.rivals and len(heats) > 1:
                 rows.append([kind, MEAN, *[None] * len(self.names), *(lead(heats, p, measure) for p in self.rivals)])
         return Table(f"{title}, in {unit}", [*LABELS, *columns], rows)
-
-    def markdown(self) -> str:
-        return "".join(f"### {table.title}\n\n{table.markdown()}\n" for table in self.tables()) + self.setting() + "\n"
 
     def plot(self, path: Path) -> None:
         """Each peer's fit time over ours, by workload."""
@@ -153,5 +144,5 @@ def _label(heat: Heat) -> tuple[str, str]:
     return result["kind"], result["workload"]
 
 
-def _ratio(value: Value | float) -> str:
+def ratio_text(value: Value | float) -> str:
     return f"{value if isinstance(value, Value) else digits(value)}x"

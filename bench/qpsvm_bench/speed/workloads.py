@@ -90,12 +90,16 @@ def read(path: Path) -> list[Workload]:
 def select(workloads: list[Workload], kinds: list[str], names: list[str]) -> list[Workload]:
     """Those of one of `kinds` and with one of `names`. An empty list means all."""
     chosen = [w for w in workloads if w.kind in (kinds or KINDS)]
-    known = list(dict.fromkeys(w.name for w in chosen))
     if not chosen:
         raise qpsvm.InputError(f"The file has no workload of the kinds {', '.join(kinds or KINDS)}.")
+    return named(chosen, names)
+
+
+def named(workloads: list[Any], names: list[str]) -> list[Any]:
+    known = list(dict.fromkeys(w.name for w in workloads))
     if unknown := [name for name in names if name not in known]:
         raise qpsvm.InputError(f"No workload is named {', '.join(unknown)}. Choose from: {', '.join(known)}.")
-    return [w for w in chosen if w.name in (names or known)]
+    return [w for w in workloads if w.name in (names or known)]
 
 
 def _find(file: Path | None) -> Path:
