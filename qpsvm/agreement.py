@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qpsvm._util.arrays import Array, dot
-from qpsvm.qp.feasibility import SMALLEST, project
+from qpsvm.qp.batch import SMALLEST
+from qpsvm.qp.feasibility import project
 from qpsvm.qp.problem import QP
 from qpsvm.solving.solution import Solution
 

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 
 from qpsvm.errors import InputError, TooLargeError
 
@@ -10,10 +11,19 @@ SHARE = 0.8
 """The part of the free memory that one job may plan to use. The rest is for what the estimates leave out."""
 ALWAYS_FITS = 16 << 20
 """Requests below this are not worth the system calls."""
+SMALL_SHARE, RECENT_SECONDS = 0.1, 2.0
+"""Nor are those for this part of what was free so recently. Looking takes a millisecond, as a small fit does."""
+
+_last_look = [0.0, 0.0]
 
 
 def budget() -> int:
     """The bytes that one job may use. QPSVM_MEMORY_GIB lowers it."""
+    _last_look[:] = monotonic(), (room := _room())
+    return _capped(room)
+
+
+def _room() -> float:
     import psutil
 
     free = [psutil.virtual_memory().available, *container_room()]
@@ -23,7 +33,10 @@ def budget() -> int:
         for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 free.append(limit - taken)
-    room = max(SHARE * min(free), 0)
+    return max(SHARE * min(free), 0)
+
+
+def _capped(room: float) -> int:
     stated = os.environ.get("QPSVM_MEMORY_GIB") or "inf"
     with suppress(ValueError):
         if float(stated) > 0:
@@ -50,10 +63,14 @@ def container_room(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path(
 
 
 def fits(n_bytes: float) -> bool:
-    return n_bytes <= ALWAYS_FITS or n_bytes <= budget()
+    if n_bytes <= ALWAYS_FITS:
+        return True
+    when, room = _last_look
+    is_small = n_bytes <= SMALL_SHARE * room and monotonic() - when < RECENT_SECONDS
+    return n_bytes <= (_capped(room) if is_small else budget())
 
 
 def require(n_bytes: float, what: str, advice: str) -> None:
     """Raise TooLargeError unless `n_bytes` fit in the budget."""
-    if not fits(n_bytes):
+    if n_bytes > ALWAYS_FITS and n_bytes > budget():
         raise TooLargeError(f"{what} ({n_bytes / 2**30:,.2f} GiB; {budget() / 2**30:,.2f} GiB available). {advice}")

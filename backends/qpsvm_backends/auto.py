@@ -7,9 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from qpsvm import memory
+from qpsvm.errors import BackendUnavailableError
+from qpsvm.qp.batch import Batch
 from qpsvm.qp.convexity import convexity
 from qpsvm.qp.problem import QP
-from qpsvm.solving.protocol import Backend, Capabilities, Request
+from qpsvm.solving.protocol import Answers, Backend, Capabilities, Request
 from qpsvm_backends.ipm import InteriorPoint
 from qpsvm_backends.proximal import Proximal, has_uneven_columns
 from qpsvm_backends.smo import Smo
@@ -48,6 +50,12 @@ class Auto:
             yield InteriorPoint()
         if self.witness and not witness_first and qp.gram.rank is not None and qp.margin is not None:
             yield proximal
+
+    def solve_all(self, batch: Batch, request: Request) -> Answers | None:
+        try:
+            return Smo().solve_all(batch, request)
+        except BackendUnavailableError:  # `choices` has others.
+            return None
 
     def solve(self, qp: QP, request: Request) -> Any:
         return next(self.choices(qp)).solve(qp, request)

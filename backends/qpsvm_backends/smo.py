@@ -4,15 +4,18 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from qpsvm._util.arrays import whole_number
+from qpsvm._util.deadline import Deadline
+from qpsvm.qp.batch import Batch
 from qpsvm.qp.problem import QP
-from qpsvm.solving.protocol import Answer, Backend, BackendLike, Capabilities, Claim, Request
+from qpsvm.solving.protocol import Answer, Answers, Backend, BackendLike, Capabilities, Claim, Request
 from qpsvm.solving.registry import get_backend
 from qpsvm_backends._decomposition.delegate import Delegate
 from qpsvm_backends._decomposition.interior import Interior
 
 FRESH = 256
 """New variables in each working set of a general backend, whose cost is cubic in its size."""
-MOST_DENSE = 6144
+FACTORED_UP_TO, FACTORED_FROM = 2e10, 0
+MOST_DENSE = 8192
 """The largest dense working set of the interior-point method: five float64 copies of it are 1.4 GiB."""
 
 _MATRIX_FREE = Capabilities(
@@ -31,21 +34,40 @@ class Smo:
 
     name: ClassVar[str] = "smo"
     packages: ClassVar[tuple[str, ...]] = ("qpsvm", "numba")
-    capabilities: ClassVar[Capabilities] = replace(_MATRIX_FREE, indefinite=True, parallel=True)
+    capabilities: ClassVar[Capabilities] = replace(_MATRIX_FREE, indefinite=True, parallel=True, batches=True)
 
     def __post_init__(self) -> None:
         whole_number(self.working_set, "working_set", 8)
 
+    def solve_all(self, batch: Batch, request: Request) -> Answers | None:
+        from qpsvm_backends._decomposition import whole, whole_loop
+
+        if (result := whole.solve(batch, request, self.working_set, self.newton)) is None:
+            return None
+        return Answers(self, result.alpha, result.ending == whole_loop.SOLVED, result.iterations)
+
     def solve(self, qp: QP, request: Request) -> Answer:
+        deadline = Deadline(request.time_limit)
+        if (first := self.solve_all(qp.batch, request)) is None:
+            return self._decompose(qp, request)
+        steps = int(first.iterations[0])
+        if first.solved[0]:
+            return Answer(first.alpha, Claim.SOLVED, steps)
+        if request.max_iter and steps >= request.max_iter:
+            return Answer(first.alpha, Claim.ITERATION_LIMIT, steps)
+        left = request.max_iter and request.max_iter - steps
+        answer = self._decompose(qp, replace(request, start=first.alpha, max_iter=left, time_limit=deadline.left))
+        return replace(answer, iterations=steps + (answer.iterations or 0))
+
+    def _decompose(self, qp: QP, request: Request) -> Answer:
         from qpsvm_backends._decomposition.block import Block
         from qpsvm_backends._decomposition.outer import Decomposition
+        from qpsvm_backends._decomposition.pivots import Pivots
 
-        interior = Interior(min(self.working_set, MOST_DENSE)) if self.newton else None
-        answer = Decomposition(qp, request, Block(qp, self.working_set), interior).solve()
-        if interior is None or not interior.rounds:
-            return answer
-        note = f"SMO stalled, and ipm solved {interior.rounds} working sets"
-        return replace(answer, message="; ".join(filter(None, [note, answer.message])))
+        most, block = min(self.working_set, MOST_DENSE), Block(qp, self.working_set, self.newton)
+        factored = qp.rank is not None and qp.n * qp.rank**2 <= FACTORED_UP_TO and qp.n > FACTORED_FROM
+        fallback = (Interior(most) if factored else Pivots(most)) if self.newton else None
+        return Decomposition(qp, request, block, fallback).solve()
 
 
 @dataclass(frozen=True)

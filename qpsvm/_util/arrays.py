@@ -64,15 +64,15 @@ def renumbered(places: Index, n: int) -> tuple[Index, Index]:
     return used.nonzero()[0], (np.cumsum(used) - 1)[places]
 
 
-def typical(sizes: Array) -> float:
-    """The median of the sizes that are not zero, which no outlier inflates."""
-    return float(np.median(sizes[sizes > 0])) if sizes.any() else 0.0
-
-
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(False)
     return view
+
+
+def frozen(array: Any, dtype: Any = np.float64) -> NDArray[Any]:
+    """Contiguous and read-only. Numba would compile a function again for each other kind of array."""
+    return read_only(np.ascontiguousarray(array, dtype))
 
 
 def as_floats(values: Any, name: str) -> Array:

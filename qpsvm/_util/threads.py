@@ -12,13 +12,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 
 class _Current(threading.local):
     failures: list[BaseException] | None = None
     """Shared by the threads of the job that this thread is working on, if any."""
-    busy: tuple[Any, int] = np.empty(0, np.intp), 0
 
 
 _current = _Current()
@@ -52,7 +49,7 @@ def _cores() -> int:
 
 def count() -> int:
     """The threads that a job may use: as many as BLAS may, so threadpoolctl and joblib govern qpsvm too."""
-    if _current.failures is not None:
+    if is_in_job():
         return 1
     limits = [_cores()]
     if hasattr(os, "sched_getaffinity"):  # It can narrow after the cores were counted.
@@ -63,9 +60,9 @@ def count() -> int:
     return max(1, min(limits))
 
 
-def busy() -> tuple[Any, int]:
-    """A flag for each thread of the current job, 1 while it runs Python, and this one's place. Empty outside a job."""
-    return _current.busy
+def is_in_job() -> bool:
+    """Whether this thread is one of several on a job. A job within a job gets no more."""
+    return _current.failures is not None
 
 
 def checkpoint() -> None:
@@ -86,26 +83,23 @@ def spread(work: Callable[[int], None], pieces: int, threads: int, done: Callabl
         return
     queue = iter(range(pieces))
     failures: list[BaseException] = []
-    running = np.zeros(min(pieces, threads), np.intp)
 
-    def drain(own: int) -> None:
+    def drain() -> None:
         try:
-            _current.failures, _current.busy = failures, (running, own)
-            running[own] = 1
+            _current.failures = failures
             for piece in queue:
                 checkpoint()
                 work(piece)
         except BaseException as error:
             failures.append(error)
         finally:
-            _current.failures, _current.busy = None, _Current.busy
-            running[own] = 0
+            _current.failures = None
 
     helpers = []
     with suppress(RuntimeError):  # Python starts no thread once it is shutting down, and this one can do it all.
-        helpers = [_pool().submit(drain, own) for own in range(1, len(running))]
+        helpers = [_pool().submit(drain) for _ in range(min(pieces, threads) - 1)]
     try:
-        drain(0)
+        drain()
         started = [helper for helper in helpers if not helper.cancel()]
         if not done():
             wait(started)

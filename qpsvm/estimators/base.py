@@ -100,9 +100,8 @@ class BaseSVM(BaseEstimator):
         self._gamma = model.kernel.gamma
         self.model_ = model
         self.shape_fit_ = X.shape
-        self.fit_status_ = int(not all(solution.certified for solution in model.solutions))
-        iterations = [solution.iterations or 0 for solution in model.solutions]
-        self.n_iter_ = iterations[0] if model.classes is None else np.array(iterations, np.int32)
+        self.fit_status_, iterations = int(not model.solutions.certified.all()), model.solutions.iterations
+        self.n_iter_ = int(iterations[0]) if model.classes is None else iterations.astype(np.int32)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

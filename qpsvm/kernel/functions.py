@@ -55,7 +55,7 @@ class Kernel:
         """Whether distances to these points may be found from norms and dot products."""
         return not self.radial or self.spread(points) <= (SPARSE_SPREAD if points.sparse else DENSE_SPREAD)
 
-    def roundings(self, terms: int, squared_norm: float, from_norms: bool) -> float:
+    def roundings(self, terms: int, squared_norm: Any, from_norms: bool) -> Any:
         """A bound on an entry's error, in roundings, for rows of at most so many terms and such a squared norm.
 
         It is relative to the entry for a radial kernel, and otherwise to the product of the two `row_norm`s.
@@ -65,7 +65,7 @@ class Kernel:
             return 0.0
         if self.radial:
             exponent = 4 * self.gamma * (squared_norm if self.name == "rbf" else (terms * squared_norm) ** 0.5)
-            return of_the_sum * (exponent if from_norms else min(exponent, FAINT_EXPONENT)) + of_the_function
+            return of_the_sum * (exponent if from_norms else np.minimum(exponent, FAINT_EXPONENT)) + of_the_function
         if self.name == "sigmoid":
             return of_the_sum * (self.gamma * squared_norm + abs(self.coef0)) + of_the_function
         return of_the_sum * (1 if self.linear else self.degree)
@@ -141,7 +141,9 @@ def weighted_variance(points: Points, shift: Array | None, weights: Array) -> fl
     share = weights / weights.sum()
     mean = points.combine(share)
     within = (dot(share, points.norms) - dot(mean, mean)) / points.d
-    return max(within, 0.0) + float(np.var(mean if shift is None else mean + (shift - shift[0])))
+    mean = mean if shift is None else mean + (shift - shift[0])
+    between = mean - mean.sum() / points.d
+    return max(within, 0.0) + dot(between, between) / points.d
 
 
 def _dots(A: Points, B: Points) -> Array:

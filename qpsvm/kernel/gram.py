@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,15 @@ from numpy.typing import NDArray
 from qpsvm import memory
 from qpsvm._util import threads
 from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, Matrix, dot, mix, read_only
-from qpsvm.errors import InputError
+from qpsvm._util.segments import Segments
+from qpsvm.errors import BackendUnavailableError, InputError
 from qpsvm.kernel.evaluator import RUN, submatrix, tiled_product
 from qpsvm.kernel.functions import Kernel
 
-SHORTEST_RUN = 48
+if TYPE_CHECKING:
+    from qpsvm.kernel.compiled.rows import Source
+
+SHORTEST_RUN = 24
 """The fewest terms in a run of a product's sum, other than its last."""
 EXTENDED = float(np.finfo(np.longdouble).eps) / EPS
 """Long double's rounding error over float64's: 1 / 2048 on x86-64 Linux, and 1 on Windows and Apple silicon."""
@@ -52,15 +56,37 @@ class Gram(ABC):
         """K[rows, columns] @ weights. np.float32 allows single precision, where K's own `precision` is that."""
         return tiled_product(lambda i, j: self.block(rows[i], columns[j]), len(rows), weights)
 
+    def products(self, rows: Index, segments: Segments, weights: Array) -> Array:
+        """For each segment of `rows`, K[segment, segment] @ its weights."""
+        if self._has_small_parts(segments) and (source := self.compiled()) is not None:
+            from qpsvm.kernel.compiled.engine import segment_products
+
+            return segment_products(source, self.rank is not None, rows, segments, weights)
+        sums = np.zeros(len(rows))
+        for part in map(segments.__getitem__, range(segments.count)):
+            if len(used := weights[part].nonzero()[0]):
+                sums[part] = self.product(rows[part], rows[part][used], weights[part][used])
+        return sums
+
+    def _has_small_parts(self, segments: Segments) -> bool:
+        return segments.count > 1
+
     def dense(self) -> Array:
         """The whole of K, as a new array."""
         memory.require(8 * self.n**2, f"The dense {self.n:,} x {self.n:,} kernel matrix is too large", MATRIX_FREE)
+        return self._whole()
+
+    def _whole(self) -> Array:
         every = np.arange(self.n)
         return self.block(every, every)
 
     def stored(self) -> Gram:
         """The same operator, with its dense matrix at hand."""
         return self
+
+    def held(self) -> Array | None:
+        """The dense matrix, if it is at hand."""
+        return None
 
     def factor(self) -> Matrix | None:
         """F with K = F F', dense or sparse, where the kernel is linear."""
@@ -73,6 +99,16 @@ class Gram(ABC):
     def twins(self) -> Index | None:
         """For each row, the first that is known to be identical to it. None if few are."""
         return None
+
+    def compiled(self) -> Source | None:
+        """What compiled code evaluates rows of K from, if it can. Asking loads Numba."""
+        if (K := self.held()) is None:
+            return None
+        try:
+            from qpsvm.kernel.compiled.rows import stored
+        except BackendUnavailableError:
+            return None
+        return stored(K)
 
     # For solvers that work in single precision.
 
@@ -99,15 +135,25 @@ class Gram(ABC):
         """|K[rows, columns]| @ sizes, or a close bound on it."""
         return tiled_product(lambda i, j: np.abs(self.block(rows[i], columns[j])), len(rows), sizes)
 
-    def error_bound(self, rows: Index, columns: Index, sizes: Array, before: int = 0, sharp: bool = False) -> Array:
-        """The most that a float64 `product` can be off, for weights of these sizes that were rounded `before` times.
+    def error_bound(self, rows: Index, columns: Index, sizes: Array, repeats: int = 0, sharp: bool = False) -> Array:
+        """The most that a float64 `product` can be off, for weights of these sizes that are sums of up to `repeats`.
 
         It costs no kernel values, unless it is to be `sharp`.
         """
-        roundings = ROUNDOFF * (self._roundings(rows, columns) + before + 2)
+        both = np.concatenate([rows, columns])
+        if not len(both):
+            return np.zeros(0)
+        roundings = ROUNDOFF * self.roundings(both, Segments([len(both)]), len(columns) + repeats, repeats)
         if sharp and self._errors_are_relative:
             return roundings * self.magnitudes(rows, columns, sizes)
         return self.row_norm[rows] * (roundings * dot(self.row_norm[columns], sizes))
+
+    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: int) -> Any:
+        """For each segment of `rows`, the most roundings that a term goes through in a product of so many `terms`.
+
+        Up to `repeats` of them may have been added together first.
+        """
+        return np.minimum(terms, RUN + terms / SHORTEST_RUN + repeats) + 4.0
 
     def precise_product(self, rows: Index, columns: Index, weights: Array) -> tuple[Array, Array]:
         """`product` in more than double precision, and a bound on its error before it is rounded to float64."""
@@ -116,10 +162,6 @@ class Gram(ABC):
 
     _errors_are_relative = True
     """Whether each entry's error is small against the entry itself, and not only against its rows' norms."""
-
-    def _roundings(self, rows: Index, columns: Index) -> float:
-        """The most roundings that a term of a product goes through."""
-        return min(len(columns), RUN + len(columns) / SHORTEST_RUN)
 
     def _long_block(self, rows: Index, columns: Index) -> Array:
         return self.block(rows, columns)
@@ -144,9 +186,13 @@ class MatrixGram(Gram):
         if 16 * len(rows) <= self.n:
             return super().product(rows, columns, weights)
         total = np.zeros(self.n)
-        for at in range(0, len(columns), SHORTEST_RUN):  # Whole rows are far quicker to read than scattered entries.
-            total += mix(weights[at : at + SHORTEST_RUN], self._K[columns[at : at + SHORTEST_RUN]])
+        run = 2 * SHORTEST_RUN
+        for at in range(0, len(columns), run):  # Whole rows are far quicker to read than scattered entries.
+            total += mix(weights[at : at + run], self._K[columns[at : at + run]])
         return total[rows]
+
+    def held(self) -> Array:
+        return self._K
 
 
 class ScaledGram(Gram):
@@ -171,8 +217,11 @@ class ScaledGram(Gram):
     def factor(self) -> Matrix | None:
         return None if (F := self._base.factor()) is None else F * self._scale**0.5
 
-    def error_bound(self, rows: Index, columns: Index, sizes: Array, before: int = 0, sharp: bool = False) -> Array:
-        return self._scale * self._base.error_bound(rows, columns, sizes, before + 1, sharp)
+    def error_bound(self, rows: Index, columns: Index, sizes: Array, repeats: int = 0, sharp: bool = False) -> Array:
+        return self._scale * self._base.error_bound(rows, columns, sizes, repeats + 1, sharp)
+
+    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: int) -> Any:
+        return self._base.roundings(rows, segments, terms, repeats) + 1
 
     def precise_product(self, rows: Index, columns: Index, weights: Array) -> tuple[Array, Array]:
         sums, error = self._base.precise_product(rows, columns, weights)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from copy import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, Matrix, first_equal, read_only
+from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, Matrix, first_equal, frozen, read_only
+from qpsvm._util.segments import Segments
 from qpsvm.errors import InputError
 from qpsvm.kernel import exact
 from qpsvm.kernel.evaluator import Evaluator
@@ -16,6 +17,11 @@ from qpsvm.kernel.functions import FAINT, Kernel
 from qpsvm.kernel.gram import Gram, MatrixGram, symmetric
 from qpsvm.kernel.points import Points
 
+if TYPE_CHECKING:
+    from qpsvm.kernel.compiled.rows import Source
+
+ONE_THREAD_UP_TO = 500
+"""Rows up to which a lone product is made as one of a batch would be, which takes less setting up."""
 COMPILED_FROM, PER_VALUE = 1e5, 16
 """Multiply-adds from which the compiled loops are quicker than NumPy, and what the kernel function counts as.
 On sparse rows they always are. Below this, BLAS starts no threads that would spin against ours."""
@@ -41,6 +47,7 @@ class KernelGram(Gram):
     def __init__(self, kernel: Kernel, points: Points) -> None:
         self._kernel, self._points, self._evaluator = kernel, points, Evaluator(kernel, points)
         self._rows, self.n, self.definite = np.arange(points.n), points.n, kernel.definite
+        self._is_whole = True
         self._matrix: MatrixGram | None = None
         self._errors_are_relative = kernel.radial or kernel.function is not None
         self.diagonal, self.row_norm = read_only(kernel.diagonal(points)), read_only(kernel.row_norm(points))
@@ -61,6 +68,7 @@ class KernelGram(Gram):
 
     def take(self, rows: Index) -> Gram:
         part = copy(self)
+        part._is_whole = False
         part.n, part._rows, part._matrix = len(rows), self._rows[rows], self._matrix and self._matrix.take(rows)
         part.diagonal, part.row_norm = read_only(self.diagonal[rows]), read_only(self.row_norm[rows])
         return part
@@ -77,6 +85,20 @@ class KernelGram(Gram):
             return engine.sums(self._points, self._rows[rows], self._rows[columns], weights, dtype)
         return super().product(rows, columns, weights)
 
+    def _has_small_parts(self, segments: Segments) -> bool:
+        quick = self._matrix is not None or segments.starts[1] <= ONE_THREAD_UP_TO
+        return segments.count > 1 or (quick and self._evaluator.is_loaded)
+
+    def compiled(self) -> Source | None:
+        if self._matrix is not None:
+            return self._matrix.compiled()
+        if (engine := self._evaluator.engine) is None or (source := engine.source) is None:
+            return None
+        if self._is_whole:
+            return source
+        values, biases = frozen(self._points.X[self._rows].ravel()), (source.target_bias, source.source_bias)
+        return source._replace(values=values, target_bias=biases[0][self._rows], source_bias=biases[1][self._rows])
+
     def stored(self) -> Gram:
         if self._matrix is not None:
             return self
@@ -84,13 +106,23 @@ class KernelGram(Gram):
         held._matrix = MatrixGram(self.dense(), self.definite)
         return held
 
+    def _whole(self) -> Array:
+        if self._matrix is not None or not self._evaluator.is_loaded or (engine := self._evaluator.engine) is None:
+            return super()._whole()
+        from qpsvm.kernel.compiled.engine import whole_matrix
+
+        return engine.matrix(self._rows) if (source := self.compiled()) is None else whole_matrix(source, self.n)
+
+    def held(self) -> Array | None:
+        return None if self._matrix is None else self._matrix.held()
+
     def source(self) -> tuple[Kernel, Matrix]:
         return self._kernel, self._points.X[self._rows]
 
     def twins(self) -> Index | None:
         if self.n < TWINS_FROM or (twins := self._points.twins) is None:
             return None
-        return twins if np.array_equal(self._rows, np.arange(len(twins))) else first_equal(twins[self._rows])
+        return twins if self._is_whole else first_equal(twins[self._rows])
 
     @property
     def precision(self) -> Any:
@@ -112,10 +144,10 @@ class KernelGram(Gram):
             return self.product(rows, columns, sizes) + FAINT * sizes.sum()
         return super().magnitudes(rows, columns, sizes)
 
-    def _roundings(self, rows: Index, columns: Index) -> float:
-        longest = max(self._points.norms[self._rows[each]].max(initial=0.0) for each in (rows, columns))
-        of_an_entry = self._kernel.roundings(self._points.terms, float(longest), self._evaluator.from_norms)
-        return of_an_entry + super()._roundings(rows, columns)
+    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: int) -> Any:
+        longest = segments.max(self._points.norms[self._rows[rows]])
+        of_an_entry = self._kernel.roundings(self._points.terms, longest, self._evaluator.from_norms)
+        return of_an_entry + super().roundings(rows, segments, terms, repeats)
 
     def _long_block(self, rows: Index, columns: Index) -> Array:
         if self._kernel.function is not None:
@@ -151,5 +183,5 @@ class LinearGram(KernelGram):
         of_w = ROUNDOFF * len(columns) * 8 * self.error_bound(rows, columns, np.abs(weights))
         return part.project(w), part.projection_error(w) + of_w
 
-    def _roundings(self, rows: Index, columns: Index) -> float:
-        return self._points.terms + len(columns)
+    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: int) -> Any:
+        return self._points.terms + terms + 4.0

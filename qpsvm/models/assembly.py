@@ -1,45 +1,49 @@
 """From the solutions of a task's QPs to the decision functions."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from qpsvm._util.arrays import Array, Index
+from qpsvm._util.segments import Segments
 from qpsvm.kernel import exact
 from qpsvm.models.expansion import Expansion
-from qpsvm.models.formulations import FORMULATIONS
+from qpsvm.models.formulations import FORMULATIONS, no_margin
 from qpsvm.models.task import Task
 from qpsvm.qp.judge import HARMLESS_FLOOR
-from qpsvm.solving.solution import Solution
+from qpsvm.solving.solutions import Solutions
 
 
-def expansion_of(task: Task, solutions: Sequence[Solution]) -> Expansion:
-    rows, values, biases, rhos = zip(*(_read(task, pair, each) for pair, each in enumerate(solutions)), strict=True)
-    support, coefficients = rows[0], values[0]
+def expansion_of(task: Task, solutions: Solutions) -> Expansion:
+    sample, alpha, (bias, rho) = task.sample, solutions.alpha, FORMULATIONS[task.formulation].read(solutions)
+    if task.kind == "classification":
+        alpha = alpha * sample.y
+    elif task.kind == "regression":
+        alpha = alpha[: task.n_rows] - alpha[task.n_rows :]
+    used, rho = alpha != 0, rho * np.ones(len(bias))
+    if not rho.all():
+        raise no_margin(solutions[pair := int(rho.argmin())], task.labels(pair))
+    rows, parts = sample.rows[used], Segments(sample.segments.sum(used))
+    support, coefficients = rows, (values := alpha[used] / parts.each(rho))
     if len(solutions) > 1:
         from scipy.sparse import csr_array
 
-        support, places = np.unique(np.concatenate(rows), return_inverse=True)
-        pairs = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
-        coefficients = csr_array((np.concatenate(values), (places, pairs)), shape=(len(support), len(rows)))
-    X, weights = task.points.X, None
-    if task.kernel.linear and any(each.w is not None or each.certificate.floor > HARMLESS_FLOOR for each in solutions):
-        # Summed in float64, the coefficients would not give the w that was certified.
-        columns = [
-            exact.combine(X[rows[pair]], values[pair]) if each.w is None else each.w / rhos[pair]
-            for pair, each in enumerate(solutions)
-        ]
-        weights = np.column_stack(columns) if len(columns) > 1 else columns[0]
-    vectors = np.empty((len(support), 0)) if task.kernel.name == "precomputed" else X[support]
-    return Expansion(task.kernel, support, vectors, task.shift, coefficients, np.array(biases), weights)
+        counts = np.bincount(rows)
+        support, order = counts.nonzero()[0], rows.astype(np.min_scalar_type(task.n_rows)).argsort(kind="stable")
+        table = values[order], parts.each(np.arange(parts.count))[order], Segments(counts[support]).starts
+        coefficients = csr_array(table, shape=(len(support), parts.count))
+    weights = _exact_weights(task, solutions, rows, values, parts, rho) if task.kernel.linear else None
+    vectors = np.empty((len(support), 0)) if task.kernel.name == "precomputed" else task.points.X[support]
+    return Expansion(task.kernel, support, vectors, task.shift, coefficients, (bias + task.offset) / rho, weights)
 
 
-def _read(task: Task, pair: int, solution: Solution) -> tuple[Index, Array, float, float]:
-    """The support rows, their coefficients and the bias of one solution, and the rho that those are divided by."""
-    rows, alpha = task.rows(pair), solution.alpha
-    if task.kind == "classification":
-        alpha = np.where(task.y[rows] == task.pairs[pair][1], alpha, -alpha)
-    elif task.kind == "regression":
-        alpha = alpha[: task.n_rows] - alpha[task.n_rows :]
-    (bias, rho), support = FORMULATIONS[task.formulation].read(solution, task.labels(pair)), alpha.nonzero()[0]
-    return rows[support], alpha[support] / rho, (bias + task.offset) / rho, rho
+def _exact_weights(
+    task: Task, solutions: Solutions, rows: Index, values: Array, parts: Segments, rho: Array
+) -> Array | None:
+    """Each QP's w, if for some the coefficients, summed in float64, would not give the w that was certified."""
+    witnesses = {pair: each.w for pair, each in solutions.built.items() if each.w is not None}
+    if not witnesses and not (solutions.certificates.floor > HARMLESS_FLOOR).any():
+        return None
+    columns = [
+        witnesses[k] / rho[k] if k in witnesses else exact.combine(task.points.X[rows[parts[k]]], values[parts[k]])
+        for k in range(len(solutions))
+    ]
+    return np.column_stack(columns) if len(columns) > 1 else columns[0]

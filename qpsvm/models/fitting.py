@@ -4,25 +4,33 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from qpsvm import memory
-from qpsvm._util import threads
 from qpsvm._util.deadline import Deadline
 from qpsvm.errors import InputError, NonConvexError, NotCertifiedError, NotSeparableError, UnfinishedWarning
 from qpsvm.models.formulations import FORMULATIONS, no_margin
 from qpsvm.models.model import Model
-from qpsvm.models.starts import starts_for
+from qpsvm.models.sharing import is_worth_storing
+from qpsvm.models.starts import start_for
 from qpsvm.models.task import Task
 from qpsvm.qp.certificate import WORST_FLOOR
 from qpsvm.qp.convexity import Convexity
 from qpsvm.qp.feasibility import is_feasible
 from qpsvm.qp.kkt import has_no_margin
 from qpsvm.solving.admission import is_dense
-from qpsvm.solving.driver import ProgressLike, checked_request, solve, watching
+from qpsvm.solving.batches import solve_all
+from qpsvm.solving.driver import ProgressLike, checked_request, watching
 from qpsvm.solving.protocol import Backend, BackendLike, Request
 from qpsvm.solving.registry import DEFAULT, get_backend
 from qpsvm.solving.solution import Solution, Status
+from qpsvm.solving.solutions import Solutions
+
+BATCH_ROWS = 1 << 17
+"""Rows, over all its QPs, from which a batch's vectors outgrow the cache and Python's share is small."""
 
 
 def fit(
@@ -52,9 +60,10 @@ def fit(
     """
     solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
     task = Task(X, y, **options)
-    return _train(
-        task, solver, request, starts_for(task, start), progress, warning, refine=refine, precondition=precondition
-    )
+    request = replace(request, start=start_for(task, start), refined=refine)
+    if solver.capabilities.batches and is_worth_storing(task.sample):
+        task.store()
+    return _train(task, solver, request, precondition, progress, warning)
 
 
 def path(
@@ -82,13 +91,14 @@ def path(
     task = Task(X, y, **options)
     if "C" not in FORMULATIONS[task.formulation].options:
         raise InputError(f"{task.formulation} has no C to vary. Call fit for each nu, with start= the last model.")
-    if is_dense(solver, task.qp()) and memory.fits(16 * task.n_rows**2):
-        task.gram = task.gram.stored()
+    dense = is_dense(solver, task.qp()) and memory.fits(16 * task.n_rows**2)
+    if dense or (solver.capabilities.batches and is_worth_storing(task.sample, len(values))):
+        task.store()
     models: dict[int, Model] = {}
     before, last = None, start
     for at, each in sorted(enumerate(map(task.with_C, values)), key=lambda item: item[1].settings.C):
-        starts = starts_for(each, last, before)
-        models[at] = _train(each, solver, request, starts, progress, refine=refine, precondition=precondition)
+        own = replace(request, start=start_for(each, last, before), refined=refine)
+        models[at] = _train(each, solver, own, precondition, progress)
         before, last = last if len(models) > 1 else None, models[at]
     return [models[at] for at in range(len(values))]
 
@@ -97,28 +107,20 @@ def _train(
     task: Task,
     backend: Backend,
     request: Request,
-    starts: list[Any],
+    precondition: bool,
     progress: ProgressLike,
     warning: type[Warning] = UnfinishedWarning,
-    **how: bool,
 ) -> Model:
-    """Solve each of the task's QPs from its entry of `starts`. This is `fit`, once the input has been checked."""
-    deadline = Deadline(request.time_limit)
-    solutions: dict[int, Solution] = {}
+    """`fit`, once the input has been checked. `request.start` is for all of the task's QPs."""
+    deadline, parts, done = Deadline(request.time_limit), [], 0
     with watching(progress) as report:
-
-        def solve_pair(pair: int) -> None:
-            solutions[pair] = solution = solve(
-                task.qp(pair), backend, tol=request.tol, max_iter=request.max_iter, time_limit=deadline.left,
-                start=starts[pair], progress=report, **how,
-            )  # fmt: skip
-            _accept(task, pair, solution, request)
-
-        # With few pairs, threads are of more use inside each.
-        workers = threads.count() if len(task.pairs) > 1 and backend.capabilities.parallel else 1
-        threads.spread(solve_pair, len(task.pairs), workers if len(task.pairs) > workers else 1)
-    model = Model.from_solutions(task, [solutions[pair] for pair in range(len(task.pairs))])
-    if unfinished := [solution for solution in model.solutions if not solution.certified]:
+        for first, last in _batches(task):
+            batch = task.batch(first, last)
+            start = None if request.start is None else request.start[done : (done := done + len(batch.p))]
+            own = replace(request, start=start, time_limit=deadline.left, progress=report)
+            parts.append(solve_all(batch, backend, own, precondition, partial(_accept, task, request, first)))
+    model = Model.from_solutions(task, Solutions.joined(parts))
+    if unfinished := [solution for solution in model.solutions.built.values() if not solution.certified]:
         limit = "time_limit" if unfinished[0].status is Status.TIME_LIMIT else "max_iter"
         worst = max(solution.certificate.violation for solution in unfinished)
         warnings.warn(
@@ -130,14 +132,21 @@ def _train(
     return model
 
 
-def _accept(task: Task, pair: int, solution: Solution, request: Request) -> None:
-    """Raise unless the solution is certified, or was ended by the caller's own limit."""
+def _batches(task: Task) -> Iterable[tuple[int, int]]:
+    """Runs of the task's QPs that have about BATCH_ROWS rows in all."""
+    starts = task.sample.segments.starts
+    ends = starts.searchsorted(range(BATCH_ROWS, starts[-1], BATCH_ROWS)).tolist()
+    return pairwise(dict.fromkeys([0, *ends, len(starts) - 1]))
+
+
+def _accept(task: Task, request: Request, first: int, place: int, solution: Solution) -> None:
+    """Raise unless it was the caller's own limit that left the solution uncertified."""
     status, certificate, name = solution.status, solution.certificate, solution.backend
     limit = {Status.ITERATION_LIMIT: request.max_iter, Status.TIME_LIMIT: request.time_limit}.get(status)
-    if solution.certified or limit is not None:
+    if limit is not None:
         return
-    labels, qp = task.labels(pair), task.qp(pair)
-    which = "The classes" + (" {!r} and {!r}".format(*labels) if len(task.pairs) > 1 else "")
+    labels, qp = task.labels(first + place), task.qp(first + place)
+    which = "The classes" + (" {!r} and {!r}".format(*labels) if len(task.sides) > 1 else "")
     if status is Status.UNBOUNDED and qp.ridge is None:
         raise NotSeparableError(
             f"{which} are not separable with the {task.kernel.name} kernel, as far as float64 can tell, so a hard "

@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm._util.arrays import EPS, Array, Mask, typical
+from qpsvm._util.arrays import EPS, Array, Index, Mask
+from qpsvm._util.segments import Segments
 from qpsvm.errors import InputError, NotSeparableError
 from qpsvm.kernel.gram import Gram
 from qpsvm.kernel.points import FAR
+from qpsvm.qp.batch import Batch
 from qpsvm.qp.certificate import WORST_FLOOR
-from qpsvm.qp.problem import QP
 from qpsvm.solving.solution import Solution
+from qpsvm.solving.solutions import Solutions
 
 LOSSES = ("hinge", "squared")
 SMALLEST_BOUND = 1e-100
@@ -35,58 +37,81 @@ class Settings:
     loss: str = "hinge"
 
 
+class Sample(NamedTuple):
+    """The rows of some QPs, end to end, with their signs or targets and their weights."""
+
+    gram: Gram
+    rows: Index
+    segments: Segments
+    y: Array
+    weights: Array
+
+
 class Reading(NamedTuple):
-    bias: float
-    rho: float = 1.0
+    """For each QP. A rho of zero means that there is no margin, and so no model."""
+
+    bias: Array
+    rho: Any = 1.0
 
 
-def _qp(
-    gram: Gram, p: Array, upper: Array, sign: Array, total: list[float], margin: float | None, loss: str = "hinge"
-) -> QP:
-    """Variables take K's rows in turn. Two totals mean one equality per sign, the positive first."""
-    size = min([float(upper.max()), *(abs(each) for each in total if each)])
+def _batch(
+    sample: Sample, p: Array, upper: Array, sign: Array, totals: list[Any], margin: float | None, loss: str = "hinge"
+) -> Batch:
+    """Variables take the rows in turn, or twice over for a lone QP. Two totals mean one for each sign, positive first."""
+    gram, rows, segments, count = sample.gram, sample.rows, sample.segments, sample.segments.count
+    place, total = np.arange(len(rows)), np.empty((count, len(totals)))
+    if len(p) > len(rows):
+        segments, place = Segments([len(p)]), np.concatenate([place, place])
+    for equality, each in enumerate(totals):
+        total[:, equality] = each
+    size = min(float(segments.max(upper).min()), float(np.abs(total[total != 0]).min(initial=np.inf)))
     if size < SMALLEST_BOUND:
         raise InputError(f"C, nu and the weights leave alpha at most {size:g}, too small for float64. Scale them up.")
-    group = (sign < 0).astype(np.intp) if len(total) == 2 else np.zeros(len(p), np.intp)
-    index = np.arange(gram.n) if len(p) == gram.n else np.tile(np.arange(gram.n), 2)
-    largest_margin = np.inf if margin else typical(upper) * typical(gram.row_norm[upper > 0]) ** 2
+    group = (sign < 0).astype(np.intp) if len(totals) == 2 else np.zeros(len(p), np.intp)
+    largest_margin = np.full(count, np.inf)
+    if margin is None:
+        largest_margin = segments.typical(upper) * segments.typical(gram.row_norm[rows] * (upper > 0)) ** 2
     ridge = None
     if loss == "squared" and size < np.inf:  # The cost of a slack moves from the bound to the diagonal.
         used = upper > 0
         ridge, upper = np.divide(0.5, upper, out=np.zeros(len(p)), where=used), np.where(used, np.inf, 0.0)
-    return QP(gram, p, upper, sign, index, group, np.array(total), margin, largest_margin, ridge)
+    return Batch(gram, rows, sample.segments, segments, place, p, upper, sign, group, total, margin, largest_margin, ridge)
 
 
-def _c_svc(gram: Gram, y: Array, weights: Array, settings: Settings) -> QP:
+def _c_svc(sample: Sample, settings: Settings) -> Batch:
     with np.errstate(over="ignore"):
-        upper = settings.C * weights if settings.C < np.inf else np.where(weights > 0, np.inf, 0.0)
-    return _qp(gram, np.full(gram.n, -1.0), upper, y, [0.0] if settings.intercept else [], 1.0, settings.loss)
+        upper = settings.C * sample.weights if settings.C < np.inf else np.where(sample.weights > 0, np.inf, 0.0)
+    totals = [0.0] if settings.intercept else []
+    return _batch(sample, np.full(len(upper), -1.0), upper, sample.y, totals, 1.0, settings.loss)
 
 
-def _nu_svc(gram: Gram, y: Array, weights: Array, settings: Settings) -> QP:
-    sizes = weights[y > 0].sum(), weights[y < 0].sum()
-    half = min(settings.nu * sum(sizes) / 2, *sizes)
-    return _qp(gram, np.zeros(gram.n), weights.copy(), y, [half, -half], None)
+def _nu_svc(sample: Sample, settings: Settings) -> Batch:
+    _, _, segments, y, weights = sample
+    positive, negative = segments.sum(weights * (y > 0)), segments.sum(weights * (y < 0))
+    half = np.minimum(settings.nu * (positive + negative) / 2, np.minimum(positive, negative))
+    return _batch(sample, np.zeros(len(y)), weights.copy(), y, [half, -half], None)
 
 
-def _one_class(gram: Gram, y: Array, weights: Array, settings: Settings) -> QP:
-    return _qp(gram, np.zeros(gram.n), weights.copy(), np.ones(gram.n), [settings.nu * weights.sum()], None)
+def _one_class(sample: Sample, settings: Settings) -> Batch:
+    n, weights = len(sample.rows), sample.weights
+    return _batch(sample, np.zeros(n), weights.copy(), np.ones(n), [settings.nu * sample.segments.sum(weights)], None)
 
 
-def _epsilon_svr(gram: Gram, y: Array, weights: Array, settings: Settings) -> QP:
-    return _regression(gram, y, weights, settings, settings.epsilon, [0.0] if settings.intercept else [])
+def _epsilon_svr(sample: Sample, settings: Settings) -> Batch:
+    return _regression(sample, settings, settings.epsilon, [0.0] if settings.intercept else [])
 
 
-def _nu_svr(gram: Gram, y: Array, weights: Array, settings: Settings) -> QP:
-    half = settings.C * settings.nu * weights.sum() / 2
-    return _regression(gram, y, weights, settings, 0.0, [half, -half])
+def _nu_svr(sample: Sample, settings: Settings) -> Batch:
+    half = settings.C * settings.nu * sample.weights.sum() / 2
+    return _regression(sample, settings, 0.0, [half, -half])
 
 
-def _regression(gram: Gram, y: Array, weights: Array, settings: Settings, epsilon: float, total: list[float]) -> QP:
-    p, sign = np.concatenate([epsilon - y, epsilon + y]), np.repeat([1.0, -1.0], gram.n)
-    median, spread = median_and_spread(y, weights)
+def _regression(sample: Sample, settings: Settings, epsilon: float, totals: list[float]) -> Batch:
+    y, upper = sample.y, settings.C * sample.weights
+    p, sign = np.concatenate([epsilon - y, epsilon + y]), np.array([1.0, -1.0]).repeat(len(y))
+    median, spread = median_and_spread(y, sample.weights)
     margin = spread or epsilon or abs(median) or 1.0
-    return _qp(gram, p, np.tile(settings.C * weights, 2), sign, total, margin, settings.loss)
+    return _batch(sample, p, np.concatenate([upper, upper]), sign, totals, margin, settings.loss)
 
 
 def _check_nu(settings: Settings, class_sizes: Array) -> None:
@@ -99,31 +124,25 @@ def _check_nu(settings: Settings, class_sizes: Array) -> None:
         )
 
 
-def _read(solution: Solution, labels: Sequence[Any] = ()) -> Reading:
-    multipliers = solution.certificate.multipliers
-    return Reading(sum(multipliers) / (len(multipliers) or 1))
+def _read(solutions: Solutions) -> Reading:
+    multipliers = solutions.certificates.multipliers
+    return Reading(multipliers.sum(axis=1) / (multipliers.shape[1] or 1))
 
 
-def _read_nu_svc(solution: Solution, labels: Sequence[Any] = ()) -> Reading:
+def _read_nu_svc(solutions: Solutions) -> Reading:
     """It is divided by its margin, so that its support vectors lie at +1 and -1."""
-    certificate, bias = solution.certificate, _read(solution).bias
-    if not certificate.answered:
-        return Reading(bias)
-    rho = (certificate.multipliers[1] - certificate.multipliers[0]) / 2
-    if rho > max(CLEAR_OF_VIOLATION * certificate.violation, CLEAR_OF_FLOOR * certificate.floor) * certificate.margin:
-        return Reading(bias, rho)
-    if not solution.certified or certificate.violation > WORST_FLOOR:  # Unfinished or unrefined: rho is not known.
-        return Reading(bias, abs(rho) or 1.0)
-    raise no_margin(solution, labels)
+    each = solutions.certificates
+    rho = (each.multipliers[:, -1:] - each.multipliers[:, :1]).sum(axis=1) / 2
+    clear = rho > np.maximum(CLEAR_OF_VIOLATION * each.violation, CLEAR_OF_FLOOR * each.floor) * each.margin
+    unknown = ~solutions.certified | (each.violation > WORST_FLOOR)  # Unfinished or unrefined.
+    return Reading(_read(solutions).bias, np.where(clear, rho, (np.abs(rho) + (rho == 0)) * unknown))
 
 
-def _read_one_class(solution: Solution, labels: Sequence[Any] = ()) -> Reading:
+def _read_one_class(solutions: Solutions) -> Reading:
     """A point on the boundary is an inlier, so the boundary moves out by all that is uncertain about it."""
-    certificate, bias = solution.certificate, _read(solution).bias
-    if not solution.certified:
-        return Reading(bias)
-    doubt = min(certificate.violation, WORST_FLOOR) + 8 * certificate.floor
-    return Reading(bias + doubt * certificate.margin + 64 * EPS * abs(bias))
+    each, bias = solutions.certificates, _read(solutions).bias
+    doubt = np.minimum(each.violation, WORST_FLOOR) + 8 * each.floor
+    return Reading(bias + solutions.certified * (doubt * each.margin + 64 * EPS * np.abs(bias)))
 
 
 def no_margin(solution: Solution, labels: Sequence[Any]) -> NotSeparableError:
@@ -135,9 +154,9 @@ def no_margin(solution: Solution, labels: Sequence[Any]) -> NotSeparableError:
     )
 
 
-def _where_bound(at_bound: Mask, ratio: float) -> bool:
+def _where_bound(at_bound: Mask, ratio: float) -> Mask:
     """If no bound binds, a larger C leaves the optimum as it is."""
-    return bool(at_bound.any() or ratio < 1)
+    return at_bound | (ratio < 1)
 
 
 @dataclass(frozen=True)
@@ -146,12 +165,10 @@ class Formulation:
     """"classification", "regression" or "outliers"."""
     options: tuple[str, ...]
     """The fields of `Settings` that it uses."""
-    build: Callable[[Gram, Array, Array, Settings], QP]
-    """From K, the signs or targets, the rows' weights and the settings."""
-    read: Callable[[Solution, Sequence[Any]], Reading] = _read
-    """The labels of the pair are for its error message."""
-    start_scales: Callable[[Mask, float], bool] = lambda at_bound, ratio: False
-    """Whether a start grows with C, given which of its alphas are at their bound, and the new C over the old."""
+    build: Callable[[Sample, Settings], Batch]
+    read: Callable[[Solutions], Reading] = _read
+    start_scales: Callable[[Mask, float], Any] = lambda at_bound, ratio: False
+    """Whether each QP's start grows with C, given whether some alpha of it is at its bound, and the new C over the old."""
     check_classes: Callable[[Settings, Array], None] = lambda settings, class_sizes: None
     """Raises InputError if the settings do not suit classes of these weights."""
 
@@ -169,11 +186,18 @@ FORMULATIONS = {
 
 def median_and_spread(y: Array, weights: Array) -> tuple[float, float]:
     """The targets' median, and their typical distance from it, which a few outliers do not inflate."""
-    median = float(np.quantile(y, 0.5, weights=weights, method="inverted_cdf"))
+    median = _median(y, weights)
     apart = np.abs(y - median)
     # Targets that equal the median but for rounding, as in data that is mostly zeros, say nothing of the spread.
     counted = weights * (apart > 1e-12 * apart.max(where=weights > 0, initial=0.0))
-    return median, float(np.quantile(apart, 0.5, weights=counted, method="inverted_cdf")) if counted.any() else 0.0
+    return median, _median(apart, counted) if counted.any() else 0.0
+
+
+def _median(values: Array, weights: Array) -> float:
+    """The least value with half of the weight at or below it. np.quantile takes as long as a small fit."""
+    order = values.argsort()
+    below = weights[order].cumsum()
+    return float(values[order[(below / below[-1]).searchsorted(0.5)]])
 
 
 def target_offset(y: Array, weights: Array) -> float:

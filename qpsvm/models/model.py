@@ -25,6 +25,7 @@ from qpsvm.models.labels import as_labels, row_weights
 from qpsvm.models.task import Task, names_of
 from qpsvm.preparation import Preparation
 from qpsvm.solving.solution import Solution, Status
+from qpsvm.solving.solutions import Solutions
 
 BLOCK = 1 << 20
 """Decision values (rows x pairs) that a vote is taken over at a time: 8 MiB."""
@@ -39,7 +40,7 @@ class Model:
     formulation: str
     settings: Settings
     expansion: Expansion
-    solutions: tuple[Solution, ...]
+    solutions: Solutions
     """One per pair of classes, in the order (0, 1), (0, 2), ..., (1, 2), ...; for other models, one."""
     classes: NDArray[Any] | None
     support_classes: Index | None
@@ -53,12 +54,19 @@ class Model:
     @classmethod
     def from_solutions(cls, task: Task, solutions: Sequence[Solution]) -> Model:
         """The model of one solution for each of the task's QPs, whatever their status."""
-        expansion = expansion_of(task, solutions)
+        expansion = expansion_of(task, solutions := Solutions.of(solutions))
         support_classes = None if task.classes is None else task.y[expansion.support]
         return cls(
-            task.formulation, task.settings, expansion, tuple(solutions), task.classes, support_classes,
+            task.formulation, task.settings, expansion, solutions, task.classes, support_classes,
             task.n_rows, task.n_features, task.feature_names,
         )  # fmt: skip
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "solutions", Solutions.of(self.solutions))
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """A pickle of 0.1.0 holds the fields themselves."""
+        vars(self).update(fields, solutions=Solutions.of(fields["solutions"]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_model, storage.to_state(vars(self))
@@ -86,12 +94,12 @@ class Model:
     @property
     def objective(self) -> float:
         """The dual objective, summed over the pairs of classes."""
-        return sum(solution.certificate.objective for solution in self.solutions)
+        return float(self.solutions.certificates.objective.sum())
 
     @property
     def alpha(self) -> Array:
         """One per QP variable, in row order. For nu-SVC it is the QP's alpha divided by rho, as f needs."""
-        return self.solution.alpha / FORMULATIONS[self.formulation].read(self.solution, ()).rho
+        return self.solution.alpha / FORMULATIONS[self.formulation].read(self.solutions).rho
 
     @property
     def b(self) -> Any:

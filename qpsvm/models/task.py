@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from inspect import signature
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,15 @@ from numpy.typing import NDArray
 
 from qpsvm import memory
 from qpsvm._util.arrays import Index, as_matrix, as_vector, number, sum_by, to_dense
+from qpsvm._util.segments import Segments
 from qpsvm.errors import InputError
 from qpsvm.kernel.functions import make_kernel, weighted_variance
 from qpsvm.kernel.gram import Gram, MatrixGram, symmetric
 from qpsvm.kernel.on_rows import kernel_gram
 from qpsvm.kernel.points import Points
-from qpsvm.models.formulations import FORMULATIONS, LOSSES, Settings, target_offset
+from qpsvm.models.formulations import FORMULATIONS, LOSSES, Sample, Settings, target_offset
 from qpsvm.models.labels import as_labels, class_weights, encode, row_weights
+from qpsvm.qp.batch import Batch
 from qpsvm.qp.problem import QP
 
 
@@ -74,6 +76,7 @@ class Task:
             kernel, gamma, degree, coef0, lambda: weighted_variance(self.points, self.shift, given), self.n_features
         )
         self.gram = self._gram()
+        self._stored: Sample | None = None
 
     def _checked_C(self, C: Any) -> float:
         return number(C, "C", 0, ends="(]" if self.kind != "regression" else "()")
@@ -91,7 +94,8 @@ class Task:
 
     def _read_targets(self, y: Any, class_weight: Any) -> None:
         self.classes: NDArray[Any] | None = None
-        self.pairs = [(0, 1)]
+        self.sides: Index = np.array([[0, 1]])
+        """`pairs`, as an array."""
         self.offset = 0.0
         """What was taken from the regression targets."""
         self.y: NDArray[Any] = np.empty(0)
@@ -123,8 +127,7 @@ class Task:
                 f"y has {k:,} classes, which make {k * (k - 1) // 2:,} pairs",
                 'If y is a quantity, use formulation="epsilon_svr".',
             )
-            self.pairs = list(combinations(range(k), 2))
-            self._by_class = [(self.y == each).nonzero()[0] for each in range(k)]
+            self.sides = np.argwhere(np.arange(k)[:, None] < np.arange(k))
         FORMULATIONS[self.formulation].check_classes(self.settings, sum_by(self.y, self.weights))
 
     def _gram(self) -> Gram:
@@ -142,25 +145,56 @@ class Task:
             memory.require(16 * self.n_rows**2, "A precomputed kernel is made dense", "Pass the features instead.")
         return MatrixGram(symmetric(to_dense(self.points.X), "The precomputed kernel"))
 
+    @cached_property
+    def pairs(self) -> list[tuple[int, int]]:
+        """For each QP, the places in `classes` of its negative and its positive class."""
+        return [(first, second) for first, second in self.sides.tolist()]
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The rows of all QPs, each in order."""
+        if len(self.sides) == 1:
+            y = self.y if self.classes is None else 2.0 * self.y - 1
+            return Sample(self.gram, np.arange(self.n_rows), Segments([self.n_rows]), y, self.weights)
+        classes, halves = Segments(np.bincount(self.y)), self.sides.ravel()
+        runs = Segments(classes.sizes[halves])
+        rows = self.y.argsort(kind="stable")[np.arange(runs.starts[-1]) + runs.each(classes.starts[halves] - runs.starts[:-1])]
+        segments = Segments(runs.sizes[::2] + runs.sizes[1::2])
+        rows += (apart := segments.each(np.arange(segments.count) * self.n_rows))
+        rows.sort()
+        rows -= apart
+        signs = 2.0 * (self.y[rows] == segments.each(self.sides[:, 1])) - 1
+        return Sample(self.gram, rows, segments, signs, self.weights[rows])
+
     def rows(self, pair: int = 0) -> Index:
         """The training rows of one QP, in order."""
-        if len(self.pairs) == 1:
-            return np.arange(self.n_rows)
-        return np.sort(np.concatenate([self._by_class[each] for each in self.pairs[pair]]), kind="stable")
+        return self.sample.rows[self.sample.segments[range(len(self.sides))[pair]]].copy()
 
     def labels(self, pair: int = 0) -> list[Any]:
         """The negative and the positive class of one QP, if it has classes."""
-        return [] if self.classes is None else self.classes.take(self.pairs[pair]).tolist()
+        return [] if self.classes is None else self.classes.take(self.sides[pair]).tolist()
+
+    def store(self) -> None:
+        """Compute the dense K, for all QPs to share. Its rows go class by class, so that a pair's lie together."""
+        sample = self.sample
+        if sample.segments.count == 1:
+            self._stored = sample._replace(gram=self.gram.stored())
+        else:
+            order = self.y.argsort(kind="stable")
+            self._stored = sample._replace(gram=self.gram.take(order).stored(), rows=order.argsort()[sample.rows])
+
+    def batch(self, first: int, last: int) -> Batch:
+        """The QPs of the entries of `pairs` from `first` up to `last`."""
+        gram, rows, segments, y, weights = self._stored or self.sample
+        if last - first < segments.count:
+            own = slice(segments.starts[first], segments.starts[last])
+            rows, segments, y, weights = rows[own], Segments(segments.sizes[first:last]), y[own], weights[own]
+        return FORMULATIONS[self.formulation].build(Sample(gram, rows, segments, y, weights), self.settings)
 
     def qp(self, pair: int = 0) -> QP:
         """The QP of one entry of `pairs`, whose second class is the positive one."""
-        gram, y, weights = self.gram, self.y, self.weights
-        if len(self.pairs) > 1:
-            rows = self.rows(pair)
-            gram, y, weights = gram.take(rows), y[rows], weights[rows]
-        if self.classes is not None:
-            y = np.where(y == self.pairs[pair][1], 1.0, -1.0)
-        return FORMULATIONS[self.formulation].build(gram, y, weights, self.settings)
+        pair = range(len(self.sides))[pair]
+        return QP.of(self.batch(pair, pair + 1), 0)
 
     def with_C(self, C: float) -> Task:
         """The same task at another C."""

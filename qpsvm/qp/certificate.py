@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
+import numpy as np
+
+from qpsvm._util.arrays import Array, Mask
 from qpsvm.qp.feasibility import FEASIBLE
 
 WORST_FLOOR = 1e-3
@@ -39,8 +43,7 @@ class Certificate:
 
     def meets(self, tol: float) -> bool:
         """Whether alpha is feasible to rounding and within `tol`, or within a floor that may stand in for it."""
-        allowed = max(tol, self.floor)
-        return self.infeasibility <= FEASIBLE and self.violation <= allowed <= max(tol, WORST_FLOOR)
+        return bool(_meets(self, tol))
 
     def close(self, tol: float) -> bool:
         """Whether the gap and the infeasibility are within `tol`: the test for an unrefined answer."""
@@ -55,4 +58,33 @@ class Certificate:
         return self.floor > WORST_FLOOR and self.violation < NEAR_OPTIMUM * self.floor * (self.floor / WORST_FLOOR)
 
 
+class Certificates:
+    """Those of a batch. Each field of `Certificate` is an array here, and `multipliers` is QPs x equalities."""
+
+    def __init__(self, figures: Array, multipliers: Array) -> None:
+        self.figures, self.multipliers = figures, multipliers
+        self.objective, self.infeasibility, self.gap, self.violation, self.floor, _, self.margin = figures
+
+    @classmethod
+    def blank(cls, count: int, equalities: int) -> Certificates:
+        return cls(np.zeros((FIGURES, count)), np.zeros((count, equalities)))
+
+    def __getitem__(self, k: int) -> Certificate:
+        return Certificate(*self.figures[:, k].tolist(), tuple(self.multipliers[k].tolist()))  # type: ignore[call-arg]
+
+    def __setitem__(self, k: int, certificate: Certificate) -> None:
+        *self.figures[:, k], multipliers = vars(certificate).values()
+        self.multipliers[k] = multipliers or 0.0
+
+    def meet(self, tol: float) -> Mask:
+        return _meets(self, tol)
+
+
+def _meets(certificate: Certificate | Certificates, tol: float) -> Any:
+    allowed = np.maximum(tol, certificate.floor)
+    within = (certificate.violation <= allowed) & (allowed <= max(tol, WORST_FLOOR))
+    return within & (certificate.infeasibility <= FEASIBLE)
+
+
+FIGURES = len(fields(Certificate)) - 1
 NO_ANSWER = Certificate(math.nan, math.inf, math.inf, math.inf, 0.0, math.inf, 1.0, ())

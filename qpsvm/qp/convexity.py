@@ -6,16 +6,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from qpsvm import memory
-from qpsvm._util.arrays import Array
+from qpsvm._util.arrays import Array, Index, Mask, frozen
+from qpsvm._util.segments import Segments
 from qpsvm.kernel.gram import Gram
+from qpsvm.qp.batch import Batch
 from qpsvm.qp.problem import QP
 
 LARGEST = 10_000
 """Rows up to which all of K is factored, which takes a few seconds there."""
 SAMPLE = 256
 """Rows that are tested first. Most indefinite kernels show on these."""
-DOUBLE, SINGLE = 1e-13, 1e-6
-"""The relative error of an entry that is put down to rounding, as the entries are float64 or float32 numbers."""
+GLANCE = 24
+"""And before those, a few that cost next to nothing."""
 
 
 class Convexity(StrEnum):
@@ -44,27 +46,47 @@ def convexity(qp: QP) -> Convexity:
     return known[centre]
 
 
+def convexities(batch: Batch, wanted: Mask) -> list[Convexity]:
+    """That of each `wanted` QP of a batch whose K is not definite by construction."""
+    gram, parts, centre = batch.gram, batch.row_segments, bool(batch.group.max() < batch.total.shape[1])
+    passed, decided = wanted.copy(), ~wanted
+    if (K := gram.held()) is not None:
+        passed = _samples_pass(K, batch.rows, parts, centre, passed)
+        decided = ~passed | (parts.sizes <= SAMPLE)
+    found = np.array([Convexity.INDEFINITE, Convexity.VERIFIED], object)[passed.astype(np.intp)]
+    for k in np.flatnonzero(~decided):
+        found[k] = _tested(gram.take(batch.rows[parts[k]]), centre)
+    return found.tolist()
+
+
 def _tested(gram: Gram, centre: bool) -> Convexity:
-    few = np.arange(0, gram.n, gram.n // SAMPLE + 1)
-    if gram.n > SAMPLE and not _definite(gram.block(few, few), centre):
-        return Convexity.INDEFINITE
+    for most in (GLANCE, SAMPLE):
+        few = np.arange(0, gram.n, (gram.n - 1) // most + 1)
+        if not _samples_pass(gram.block(few, few), np.arange(len(few)), Segments([len(few)]), centre, np.ones(1, bool)):
+            return Convexity.INDEFINITE
+        if len(few) == gram.n:
+            return Convexity.VERIFIED
     if gram.n > LARGEST or not memory.fits(24 * gram.n**2):
         return Convexity.UNVERIFIED
-    return Convexity.VERIFIED if _definite(gram.dense(), centre) else Convexity.INDEFINITE
+    return Convexity.VERIFIED if _is_definite(gram.dense(), centre) else Convexity.INDEFINITE
 
 
-def _definite(K: Array, centre: bool) -> bool:
+def _samples_pass(K: Array, rows: Index, parts: Segments, centre: bool, passed: Mask) -> Mask:
+    from qpsvm.qp.definite import test_samples
+
+    side = min(int(parts.sizes.max()), max(GLANCE, SAMPLE))
+    space = np.empty((side, side)), np.empty(side)
+    for most in (GLANCE, SAMPLE) if side > GLANCE else (GLANCE,):
+        test_samples(frozen(K), frozen(rows, np.intp), parts.starts, most, centre, passed, *space)
+    return passed
+
+
+def _is_definite(K: Array, centre: bool) -> bool:
     from scipy.linalg import cholesky
 
-    with np.errstate(over="ignore"):
-        # Small whole numbers are float32 numbers too, but exact ones.
-        single = (K[:SAMPLE] == K[:SAMPLE].astype(np.float32)).all() and (K[:SAMPLE] * 256 % 1).any()
-    means = K.mean(axis=1) * centre
-    size = np.linalg.norm(K)
-    K -= means
-    K -= means[:, None] - means.mean()
-    # Errors of that size move no eigenvalue by more than the size times the Frobenius norm.
-    K.flat[:: len(K) + 1] += (SINGLE if single else DOUBLE) * size + 1e-300
+    from qpsvm.qp.definite import prepare
+
+    prepare(K, len(K), centre, np.empty(len(K)))
     try:
         cholesky(K.T, overwrite_a=True, check_finite=False)
     except np.linalg.LinAlgError:

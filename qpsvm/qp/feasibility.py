@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from qpsvm._util.arrays import EPS, Array, Mask
-from qpsvm.qp.problem import QP, SMALLEST
+from qpsvm._util.arrays import EPS, Array, Mask, frozen
+from qpsvm.qp.batch import Batch
+from qpsvm.qp.problem import QP
 
 FEASIBLE = 1e-12
 """The relative infeasibility that rounding explains, after many steps on many variables."""
@@ -13,15 +14,15 @@ GOLDEN = 0.6180339887
 """The fractional parts of its multiples are spread the most evenly."""
 
 
-def infeasibility(qp: QP, alpha: Array) -> float:
-    """The box error against the largest alpha, or the equality error against their sum, whichever is worse."""
-    size, least = np.abs(alpha), SMALLEST * qp.unit
-    box = max(0.0, -alpha.min(), (alpha - qp.upper).max()) / max(size.max(), least)
-    return float(max(box, np.abs(qp.sums(alpha) - qp.total).max(initial=0.0) / max(size.sum(), least)))
+def infeasibility(batch: Batch, alpha: Array) -> Array:
+    from qpsvm.qp import conditions
+
+    conditions.infeasibility(batch.vectors, frozen(alpha), errors := np.empty(len(batch)))
+    return errors
 
 
 def is_feasible(qp: QP, alpha: Array) -> bool:
-    return infeasibility(qp, alpha) <= FEASIBLE and is_in_box(qp, alpha)
+    return bool(infeasibility(qp.batch, alpha)[0] <= FEASIBLE) and is_in_box(qp, alpha)
 
 
 def is_in_box(qp: QP, alpha: Array) -> bool:
@@ -48,21 +49,11 @@ def project(qp: QP, alpha: Array, movable: Mask | None = None) -> Array:
     return point
 
 
-def vertex(qp: QP) -> Array:
-    """A feasible point with few nonzero variables, spread over the rows in case those are sorted."""
-    alpha = np.zeros(qp.n)
-    for group, total in enumerate(qp.total):
-        if total:
-            able = np.flatnonzero((qp.group == group) & (qp.sign * total > 0))
-            able = able[np.argsort(able * GOLDEN % 1)]
-            alpha[able] = fill(np.minimum(qp.upper[able], abs(total)), abs(total))
+def feasible_start(batch: Batch, guess: Array | None = None) -> Array:
+    """A feasible point that differs from the guess, or from zero, in few variables."""
+    alpha = np.zeros(len(batch.p)) if guess is None else np.clip(guess, 0.0, batch.upper)
+    if guess is not None or batch.total.any():
+        from qpsvm.qp import conditions
+
+        conditions.pour(batch.vectors, alpha)
     return alpha
-
-
-def fill(room: Array, amount: float) -> Array:
-    """Pour `amount` into the rooms in turn. The one that is left part full gets no rounding dust."""
-    whole = int(np.searchsorted(np.cumsum(room), amount, side="right"))
-    poured = np.where(np.arange(len(room)) < whole, room, 0.0)
-    if whole < len(room) and (rest := amount - poured.sum()) > SPECK * amount:
-        poured[whole] = room[whole] if room[whole] - rest <= SPECK * amount else rest
-    return poured

@@ -7,19 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, as_vector, dot
+from qpsvm._util.arrays import Array, Mask, as_vector, dot, frozen
 from qpsvm.errors import InputError
-from qpsvm.qp import kkt, rounding
-from qpsvm.qp.certificate import NO_ANSWER, WORST_FLOOR, Certificate
+from qpsvm.qp import rounding
+from qpsvm.qp.batch import Batch
+from qpsvm.qp.certificate import NO_ANSWER, WORST_FLOOR, Certificate, Certificates
 from qpsvm.qp.feasibility import FEASIBLE, infeasibility, project
 from qpsvm.qp.problem import QP
 
 HARMLESS_FLOOR = 5e-7
 """A worst-case floor above this, which is half the default tolerance, is sharpened."""
-LARGE_GAP, NOTICEABLE_GAP = 1e-4, 1e-7
-"""Relative gaps from which a second primal point is tried: always, and where the bounds are far above the alphas."""
-FAR_BOUND = 100
-"""How far that is."""
+_NO_BOUNDS = np.empty(0)
 
 
 class Verdict(NamedTuple):
@@ -54,7 +52,7 @@ def checked_answer(qp: QP, alpha: Any, w: Any, whose: str = "") -> tuple[Array, 
 
 def examine(qp: QP, alpha: Array, w: Array | None = None) -> Verdict:
     with np.errstate(all="ignore"):  # A diverged answer overflows, and then simply fails every test.
-        error = infeasibility(qp, alpha)
+        error = float(infeasibility(qp.batch, alpha)[0])
         verdict = _of_feasible(qp, alpha if error <= FEASIBLE else project(qp, alpha), w, error)
         certificate = verdict.certificate
         if not error <= FEASIBLE:
@@ -67,11 +65,17 @@ def examine(qp: QP, alpha: Array, w: Array | None = None) -> Verdict:
     return verdict._replace(certificate=certificate if finite else NO_ANSWER)
 
 
+def examine_all(batch: Batch, alpha: Array, tol: float) -> tuple[Certificates, Mask]:
+    """The certificates by one pass, and which of them are final and within `tol`. The others need `examine`."""
+    with np.errstate(all="ignore"):
+        certificates = assess(batch, alpha, rounding.first_pass(batch, alpha)[0], infeasibility(batch, alpha))
+        final = (certificates.floor <= HARMLESS_FLOOR) & np.isfinite(certificates.objective + certificates.gap)
+    return certificates, final & certificates.meet(tol) & (certificates.violation <= tol)
+
+
 def _of_feasible(qp: QP, alpha: Array, w: Array | None, error: float) -> Verdict:
-    room = kkt.rooms(qp, alpha)
-    gradients = rounding.from_alpha(qp, alpha, room) if w is None else rounding.from_witness(qp, alpha, w, room)
-    for gradient in gradients:
-        certificate = _assess(qp, alpha, room, gradient, error)
+    for gradient in rounding.from_alpha(qp, alpha) if w is None else rounding.from_witness(qp, alpha, w):
+        certificate = assess(qp.batch, alpha, gradient, error)[0]
         if not certificate.floor > HARMLESS_FLOOR:
             break
     noise = gradient.noise / certificate.margin
@@ -81,43 +85,17 @@ def _of_feasible(qp: QP, alpha: Array, w: Array | None, error: float) -> Verdict
     return Verdict(replace(certificate, floor=floor), alpha, gradient.values, floor)
 
 
-def _assess(qp: QP, alpha: Array, room: kkt.Rooms, gradient: rounding.Gradient, error: float) -> Certificate:
-    objective, mass = gradient.quadratic + dot(alpha, qp.p), float(alpha.sum())
-    if qp.total.any():
-        room = kkt.Rooms(*np.minimum(room, qp.implied_upper))
-    multipliers, violation, gap = _conditions(qp, gradient.values, room, mass)
-    margin = kkt.margin_at(qp, multipliers, gradient.terms)
-    violation, floor = max(violation / margin, gradient.distance), gradient.error / margin + gradient.least_distance
-    gap += gradient.mismatch
+def assess(batch: Batch, alpha: Array, gradient: rounding.Gradient, infeasibility: Any) -> Certificates:
+    from qpsvm.qp import conditions
 
-    size = abs(objective)
-    far_bounds = gap > NOTICEABLE_GAP * size and qp.upper.max() * np.count_nonzero(alpha) > FAR_BOUND * mass
-    if gap > LARGE_GAP * size or far_bounds:
-        gap = min(gap, _gap_of_longer_w(qp, alpha, room, gradient, margin))
-    # The optimum lies in [objective - gap, objective]; measure against the least size that it can have.
-    relative = gap / max(-objective, objective - gap, qp.least_objective)
-    if gap == np.inf:
-        relative = 1 + max(objective, 0.0) / qp.least_objective
-    return Certificate(objective, error, relative, violation, floor, gap, margin, multipliers)
-
-
-def _conditions(qp: QP, gradient: Array, room: kkt.Rooms, mass: float) -> tuple[tuple[float, ...], float, float]:
-    """The multipliers, the violation and the gap."""
-    score = -qp.sign * gradient
-    high, low = kkt.extremes(qp, score, room.rise > 0, room.fall > 0)
-    multipliers = kkt.best_multipliers(qp, score, room, high, low, mass)
-    return multipliers, kkt.violation_of(high, low), kkt.gap_at(qp, score, room, multipliers)
-
-
-def _gap_of_longer_w(qp: QP, alpha: Array, room: kkt.Rooms, gradient: rounding.Gradient, margin: float) -> float:
-    """A large bound multiplies every small violation. A slightly longer w has none, and is a primal point too."""
-    roomy = qp.upper > 2 * alpha
-    ends = kkt.extremes(qp, -qp.sign * gradient.values, roomy & (qp.sign > 0), roomy & (qp.sign < 0))
-    short = (kkt.violation_of(*ends) + min(gradient.noise, gradient.error)) / margin
-    # With an intercept, b takes up half of the shortfall.
-    lost = short if qp.ungrouped else short / 2
-    if qp.ridge is not None or not lost < 1:
-        return np.inf
-    stretch = (1 + 1e-3 * short) / (1 - lost)
-    gap = _conditions(qp, stretch * (gradient.values - qp.p) + qp.p, room, float(alpha.sum()))[2]
-    return gap + ((stretch - 1) * abs(gradient.quadratic) ** 0.5 + gradient.mismatch**0.5) ** 2
+    certificates, facts = Certificates.blank(*batch.total.shape), np.empty((len(gradient) - 2, len(batch)))
+    certificates.infeasibility[:] = infeasibility
+    for row, fact in enumerate(gradient[1:-1]):
+        facts[row] = fact
+    implied_upper = batch.implied_upper if batch.total.any() else _NO_BOUNDS
+    work = np.empty((8, int(batch.segments.sizes.max()) + batch.total.shape[1]))
+    conditions.assess(
+        batch.vectors, implied_upper, frozen(alpha), gradient.values, facts, certificates.figures,
+        certificates.multipliers, work,
+    )  # fmt: skip
+    return certificates

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from qpsvm import memory
-from qpsvm._util.arrays import Array, Index, Mask, Matrix, is_sparse, read_only, renumbered, sum_by, typical
+from qpsvm._util.arrays import Array, Index, Mask, Matrix, is_sparse, read_only, renumbered, sum_by
+from qpsvm._util.segments import Segments
 from qpsvm.kernel.gram import MATRIX_FREE, Gram
-
-SMALLEST = 1e-3
-"""Where an optimum is zero nothing is small against it, so scales stop at this part of the QP's units."""
+from qpsvm.qp.batch import Batch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +41,26 @@ class QP:
     def __post_init__(self) -> None:
         for vector in self._vectors("index", "total").values():
             vector.flags.writeable = False
+
+    @classmethod
+    def of(cls, batch: Batch, k: int) -> QP:
+        """One QP of a batch."""
+        own, rows = batch.segments[k], batch.row_segments[k]
+        whole = rows.stop - rows.start == batch.gram.n
+        return cls(
+            batch.gram if whole else batch.gram.take(batch.rows[rows]), batch.p[own], batch.upper[own],
+            batch.sign[own], batch.place[own] - rows.start, batch.group[own], batch.total[k], batch.margin,
+            float(batch.largest_margin[k]), None if batch.ridge is None else batch.ridge[own],
+        )  # fmt: skip
+
+    @cached_property
+    def batch(self) -> Batch:
+        """This QP as a batch of one."""
+        rows = np.arange(self.gram.n), Segments([self.gram.n])
+        return Batch(
+            self.gram, *rows, Segments([self.n]), self.index, self.p, self.upper, self.sign, self.group,
+            self.total[None], self.margin, np.array([self.largest_margin]), self.ridge,
+        )  # fmt: skip
 
     def __repr__(self) -> str:
         return f"QP({self.n:,} variables, {self.gram.n:,} kernel rows, {len(self.total)} equalities)"
@@ -71,27 +90,22 @@ class QP:
     @cached_property
     def row_norm(self) -> Array:
         """Numbers r with |(Q + D)[i, j]| <= r[i] r[j]."""
-        norms = self.gram.row_norm[self.index]
-        return read_only(norms if self.ridge is None else np.sqrt(norms**2 + self.ridge))
+        return read_only(self.batch.row_norm)
 
     @cached_property
     def curvature(self) -> float:
         """The typical size of Q's entries."""
-        return float((self.row_norm**2).sum()) / self.n
+        return float(self.batch.curvature[0])
 
     @cached_property
     def unit(self) -> float:
         """The size to expect of an alpha: one that moves the gradient by a margin, as far as the constraints allow."""
-        if self.margin is None or (self.total.any() and np.isfinite(self.implied_upper).all()):
-            return float(np.abs(self.total).sum()) / self.n or 1.0
-        unit = min(float(self.upper.sum()) / self.n, self.margin / self.curvature if self.curvature else np.inf)
-        return unit if 0 < unit < np.inf else 1.0
+        return float(self.batch.unit[0])
 
     @property
     def implied_upper(self) -> Any:
         """A bound that no feasible alpha comes near: alphas of one sign cannot exceed their group's total."""
-        alike = [np.ptp(self.sign[members]) == 0 for members in self.members[: len(self.total)]]
-        return self.per_variable(np.where(np.logical_and(alike, self.total), 2 * np.abs(self.total), np.inf), np.inf)
+        return read_only(self.batch.implied_upper)
 
     @property
     def large_alpha(self) -> Array:
@@ -104,18 +118,16 @@ class QP:
     @cached_property
     def may_be_unbounded(self) -> bool:
         """Whether nothing keeps alpha finite but the data's being separable, or the kernel's being definite."""
-        if self.ridge is not None and self.gram.definite:
-            return False
-        return bool(self.upper.max() == np.inf and self.upper.min(where=self.upper > 0, initial=np.inf) == np.inf)
+        return bool(self.batch.may_be_unbounded[0])
 
     @cached_property
     def gradient_unit(self) -> float:
-        return self.margin or self.unit * typical(self.row_norm[self.upper > 0]) ** 2 or 1.0
+        return self.margin or float(self.batch.gradient_unit[0])
 
     @property
     def least_objective(self) -> float:
         """What a gap is measured against where the objective is near zero."""
-        return SMALLEST * self.unit * self.gradient_unit
+        return float(self.batch.least_objective[0])
 
     def times(self, vector: Array, precision: Any = np.float64) -> Array:
         """(Q + D) vector. See `Gram.product` for `precision`."""

@@ -6,14 +6,16 @@ The bound is a worst case, and each way to find it is dearer and sharper than th
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, dot, sum_by
+from qpsvm._util.segments import Segments
 from qpsvm.kernel import exact
 from qpsvm.kernel.points import Points
-from qpsvm.qp.kkt import Rooms, by_group, extremes
+from qpsvm.qp.batch import Batch
+from qpsvm.qp.kkt import extremes, movable
 from qpsvm.qp.problem import QP
 
 ROUNDED_ALPHA = 1000
@@ -22,47 +24,70 @@ TINY = 1e-300
 
 
 class Gradient(NamedTuple):
+    """Its figures are numbers or, for a batch, arrays."""
+
     values: Array
-    quadratic: float
+    quadratic: Any
     """a'(Q + D)a / 2."""
-    terms: float
+    terms: Any
     """See `margin_at`."""
-    error: float
+    error: Any
     """A bound on the error of the violation that `values` give."""
-    noise: float
+    noise: Any
     """The violation that a float64 solver can be expected to leave."""
-    tight: bool = False
-    """Whether `error` is as small as it can be made, and no longer covers `noise`."""
     mismatch: float = 0.0
     """With a witness w, |w - Z'a|^2 / 2."""
     distance: float = 0.0
     """With a witness, that against the objective or, beyond what rounding alpha explains, against |w|^2 / 2."""
     least_distance: float = 0.0
     """The `distance` that rounding alpha can cause."""
+    tight: bool = False
+    """Whether `error` is as small as it can be made, and no longer covers `noise`."""
 
 
-def from_alpha(qp: QP, alpha: Array, room: Rooms) -> Iterator[Gradient]:
-    """The gradient by one float64 pass, with a bound that is free; then with a sharper bound; then more precisely."""
-    gram, support, twins = qp.gram, alpha.nonzero()[0], qp.gram.twins()
-    place = qp.index if twins is None else twins[qp.index]  # Identical rows are evaluated once.
-    rows, columns, sizes = np.bincount(place, qp.upper > 0).nonzero()[0], place[support], alpha[support]
-    repeats = 2 if twins is None else int(np.bincount(columns).max(initial=0))
-    own = qp.p if qp.ridge is None else qp.p + qp.ridge * alpha
-    own_size = np.abs(qp.p) if qp.ridge is None else np.abs(qp.p) + qp.ridge * alpha
+def first_pass(batch: Batch, alpha: Array) -> tuple[Gradient, Array]:
+    """The gradient by one float64 pass, with a bound that costs nothing more, and each variable's own such bound."""
+    gram, segments, rows, parts, place = batch.gram, batch.segments, batch.rows, batch.row_segments, batch.place
+    in_support, repeats, twins = alpha != 0, 2, gram.twins() if len(rows) == gram.n else None
+    if twins is not None:  # Identical rows are evaluated once.
+        place = twins[place]
+        repeats = int(np.bincount(place, in_support).max())
+    weights, norms = sum_by(place, batch.sign * alpha, len(rows)), gram.row_norm[rows]
+    if twins is None and batch.upper.all():
+        sums = gram.products(rows, parts, weights)
+    else:
+        used = np.bincount(place, in_support | (batch.upper > 0), len(rows)) > 0
+        rows, parts, sums, norms = rows[used], Segments(parts.sum(used)), np.zeros(len(used)), norms * used
+        sums[used] = gram.products(rows, parts, weights[used])
+    (own, own_size), norms = _own_terms(batch, alpha), norms[place]
+    values, weight = batch.sign * sums[place] + own, segments.sum(np.abs(alpha) * norms)
+    roundings = gram.roundings(rows, parts, segments.sum(in_support), repeats)
+    error = ROUNDOFF * (segments.each(roundings * weight) * norms + 3 * own_size)
+    noise = 2 * gram.rounding * (weight * segments.max(norms) + segments.max(own_size))
+    quadratic = segments.sum(alpha * (values - batch.p)) / 2
+    return Gradient(values, quadratic, weight * weight, 2 * segments.max(error), noise), error
 
-    sums, bounds = np.zeros(gram.n), np.zeros(gram.n)
-    used, coefficients = _merged(columns, qp.sign[support] * sizes)
-    if len(used):
-        sums[rows] = gram.product(rows, used, coefficients)
-    bounds[rows] = gram.error_bound(rows, columns, sizes, repeats)
-    values, error = qp.sign * sums[place] + own, bounds[place] + 3 * ROUNDOFF * own_size
-    quadratic, weight = dot(alpha, values - qp.p) / 2, dot(sizes, gram.row_norm[columns])
-    noise = 2 * gram.rounding * (weight * float(gram.row_norm[rows].max()) + float(own_size.max()))
-    yield (gradient := Gradient(values, quadratic, weight * weight, 2 * float(error.max()), noise))
+
+def _own_terms(qp: QP | Batch, alpha: Array) -> tuple[Array, Array]:
+    """What D and p add to the gradient, and the size of those terms."""
+    if qp.ridge is None:
+        return qp.p, np.abs(qp.p)
+    return qp.p + qp.ridge * alpha, np.abs(qp.p) + qp.ridge * alpha
+
+
+def from_alpha(qp: QP, alpha: Array) -> Iterator[Gradient]:
+    """The `first_pass`; then the same gradient with a sharper bound; then a more precise one."""
+    first, error = first_pass(qp.batch, alpha)
+    yield (gradient := Gradient(first.values, *(float(each[0]) for each in first[1:5])))
+
+    gram, support, twins, values = qp.gram, alpha.nonzero()[0], qp.gram.twins(), gradient.values
+    place = qp.index if twins is None else twins[qp.index]
+    columns, sizes, weight = place[support], alpha[support], gradient.terms**0.5
+    repeats, (own, own_size) = int(np.bincount(columns).max(initial=0)), _own_terms(qp, alpha)
 
     def that_matter(radius: Array) -> tuple[Index, Index, Index]:
         """Those variables, their distinct rows, and each one's place among those."""
-        variables = _rows_that_matter(qp, values, radius, room)
+        variables = _rows_that_matter(qp, alpha, values, radius)
         return variables, *np.unique(place[variables], return_inverse=True)
 
     variables, rows, at = that_matter(error)
@@ -84,19 +109,19 @@ def from_alpha(qp: QP, alpha: Array, room: Rooms) -> Iterator[Gradient]:
     net = gram.magnitudes(rows, *_merged(used if twins is None else twins[used], np.abs(coefficients)))
     gross = net if len(used) == len(support) else gram.magnitudes(rows, columns, sizes)
     of_a_model, of_a_solver = (gram.rounding * (each[at] + own_size[variables]) for each in (net, gross))
-    measured = 2 * float(error[_rows_that_matter(qp, values, error, room)].max(initial=0.0))
+    measured = 2 * float(error[_rows_that_matter(qp, alpha, values, error)].max(initial=0.0))
     error, noise = measured + of_a_model.max(initial=0.0), 2 * float(of_a_solver.max(initial=0.0))
     yield Gradient(values, dot(alpha, values - qp.p) / 2, gradient.terms, float(error), noise, tight=True)
 
 
-def from_witness(qp: QP, alpha: Array, w: Array, room: Rooms) -> Iterator[Gradient]:
+def from_witness(qp: QP, alpha: Array, w: Array) -> Iterator[Gradient]:
     """The gradient Z w + D a + p, for a w that stands for Z'a, and how far it is from that."""
     features, coefficients = Points(qp.gram.factor()), qp.coefficients(alpha)
     ridge = np.zeros(qp.n) if qp.ridge is None else qp.ridge * alpha
     values = qp.sign * features.project(w)[qp.index] + ridge + qp.p
     of_scores = features.projection_error(w)[qp.index]
     error = of_scores + 3 * ROUNDOFF * (np.abs(qp.p) + ridge)
-    worst = 2 * float(error[_rows_that_matter(qp, values, error, room)].max(initial=0.0))
+    worst = 2 * float(error[_rows_that_matter(qp, alpha, values, error)].max(initial=0.0))
 
     of_alpha, sizes = exact.combine(features.X, coefficients), features.absolute()
     quadratic, apart = (dot(of_alpha, of_alpha) + dot(alpha, ridge)) / 2, np.abs(w - of_alpha)
@@ -108,7 +133,7 @@ def from_witness(qp: QP, alpha: Array, w: Array, room: Rooms) -> Iterator[Gradie
         return max(dot(residual, residual) / max(2 * objective, length), dot(beyond, beyond) / length)
 
     terms, mismatch = dot(alpha, of_scores) / EPS, dot(apart, apart) / 2
-    yield Gradient(values, quadratic, terms, worst, worst, True, mismatch, distance(apart), distance(gross))
+    yield Gradient(values, quadratic, terms, worst, worst, mismatch, distance(apart), distance(gross), tight=True)
 
 
 def _merged(places: Index, weights: Array) -> tuple[Index, Array]:
@@ -117,9 +142,9 @@ def _merged(places: Index, weights: Array) -> tuple[Index, Array]:
     return (used := sums.nonzero()[0]), sums[used]
 
 
-def _rows_that_matter(qp: QP, gradient: Array, error: Array, room: Rooms) -> Index:
+def _rows_that_matter(qp: QP, alpha: Array, gradient: Array, error: Array) -> Index:
     """The variables whose true score may be their group's highest that can rise, or its lowest that can fall."""
-    score, rises, falls = -qp.sign * gradient, room.rise > 0, room.fall > 0
+    score, (rises, falls) = -qp.sign * gradient, movable(qp, alpha)
     least, most = score - error, score + error
     high, low = extremes(qp, least, rises, falls)[0], extremes(qp, most, rises, falls)[1]
-    return np.flatnonzero((rises & (most >= by_group(qp, high))) | (falls & (least <= by_group(qp, low))))
+    return np.flatnonzero((rises & (most >= high)) | (falls & (least <= low)))

@@ -1,138 +1,304 @@
-"""A monotone active-set method on a dense block: Newton steps on the free variables, each stopped at the first bound.
+"""A monotone active-set method, compiled. It finishes for `smo`, and it refines any backend's answer.
 
-It works on x = s a, between `low` and `high`, with the matrix K and the gradient g. Each step keeps the groups' sums.
+It works on x = s a between `low` and `high`, with the scores of `qp/conditions.py`. A round is `survey`, `enter`, `pivot`
+and `propagate`. The members that it moves keep a Cholesky factor of H: their block of K + D, plus a constant within
+each equality, which no feasible step feels, plus a ridge. Where the block is singular, as with twins, the ridge turns
+the Newton step into a long move along a null direction, which ends at a bound. Where it is indefinite, the ridge grows
+until H is definite. Either way every step lowers the objective, so no set of members can come back.
 """
 
-from __future__ import annotations
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky, qr_delete, solve_triangular
 
-from qpsvm._util import threads
-from qpsvm._util.arrays import EPS, Array, Index, Mask, mix
-from qpsvm._util.deadline import Deadline
-from qpsvm._util.schur import Schur
+from qpsvm._util.arrays import EPS, Array, Index, Mask
+from qpsvm._util.cholesky import backward, extend, forward, inner, remove, subtract, subtract_four
+from qpsvm._util.jit import compiled, inline, nested
 
+RIDGE, RIDGE_GROWTH = 64 * EPS, 16.0
+"""The first ridge, relative to H's diagonal, and its factor whenever H is found not to be definite."""
 DUST = 8 * EPS
 """A step that ends this near to a bound, relative to its length and origin, has reached it."""
-PATIENCE = 6
-"""Steps in a row that change no bound. The first is exact but for rounding, so more than a few achieve nothing."""
+FEWEST_ENTERING, ENTERING_SHARE = 8, 0.25
+"""The violators that join in a round: so many, and this part of the members more."""
+MOST_JOINING_WORK = 2e9
+"""Multiply-adds, some 0.2 s, for the columns that join the factor in one round."""
+PATIENCE = 4
+"""Rounds in a row that neither change the members nor halve the violation. The first is exact but for rounding."""
+STALLED = -1
 
 
-class FreeSet:
-    """The free variables, and a Cholesky factor R of their block that is updated as they come and go.
+class Point(NamedTuple):
+    x: Array
+    low: Array
+    high: Array
+    score: Array
+    group: Index
+    ends: Array
+    """Per group: the highest score that can rise, the lowest that can fall, and the two variables that have them."""
+    level: Array
+    """Each group's multiplier, roughly."""
+    equalities: int
 
-    The factored matrix adds a constant within each group, which no feasible step feels, and a ridge. Where the block
-    is singular, the ridge turns the Newton step into a long move along a null direction, which ends at a bound.
+
+class Rows(NamedTuple):
+    """K, as far as it is at hand: entry (i, j) is K[slot[i] * stride + j]."""
+
+    K: Array
+    stride: int
+    slot: Index
+    of: Index
+    """Each variable's row."""
+    ridge: Array
+    base: Array
+    """The x that the scores belong to."""
+    spare: Array
+    """Two vectors as long as K's rows."""
+
+
+class Factor(NamedTuple):
+    R: Array
+    members: Index
+    inside: Mask
+    vectors: Array
+    """A row for each equality, and three more, each with room for all variables."""
+    state: Array
+
+
+SIZE, SHIFT, CONSTANT, IDLE, LOWEST, PIVOTS, FIELDS = range(7)
+"""The entries of `state`: the number of members, H's ridge and constant, and the record of progress."""
+
+
+def empty_factor(R: Array, variables: int, equalities: int) -> Factor:
+    """R is square, and its size is the most members that there can be."""
+    vectors, state = np.empty((equalities + 3, variables)), np.zeros(FIELDS)
+    return Factor(R, np.empty(variables, np.intp), np.zeros(variables, bool), vectors, state)
+
+
+@compiled
+def survey(point: Point, active: Any) -> tuple[float, int]:
+    """The largest violation among the `active` variables, and how many are free. It updates `ends` and `level`.
+
+    A level is the mean of the group's free scores, or else between its ends. A group beyond the equalities has the
+    level zero, which also bounds its ends.
     """
-
-    def __init__(self, K: Array, group: Index) -> None:
-        self.K, self.group = K, group
-        size = np.abs(K.diagonal())
-        self.constant = float(np.median(size)) or float(np.abs(K).max()) or 1e-150
-        self.ridge = 4 * EPS * (size + self.constant)
-        self.members: Index = np.empty(0, np.intp)
-        self.R = np.empty((0, 0))
-
-    def _matrix(self, rows: Index, columns: Index) -> Array:
-        return self.K[rows[:, None], columns] + self.constant * (self.group[rows, None] == self.group[columns])
-
-    def become(self, free: Mask) -> None:
-        """Make the variables of this mask the members."""
-        leaving = (~free[self.members]).nonzero()[0]
-        joining = np.setdiff1d(free.nonzero()[0], self.members, assume_unique=True)
-        if len(leaving) + len(joining) > 2 or len(self.members) < 64:
-            return self._factor(free.nonzero()[0])
-        for at in leaving[::-1]:
-            identity = np.eye(len(self.R), order="F")
-            self.R = qr_delete(identity, self.R, at, which="col", overwrite_qr=True, check_finite=False)[1][:-1]
-            self.members = np.delete(self.members, at)
-        for new in joining:
-            self.members = np.append(self.members, new)
-            column = self._matrix(self.members, self.members[-1:])[:, 0]
-            above = solve_triangular(self.R, column[:-1], trans="T", check_finite=False)
-            pivot = column[-1] + self.ridge[new] - above @ above
-            if pivot <= 0:
-                return self._factor(free.nonzero()[0])
-            R = np.zeros((len(column), len(column)), order="F")
-            R[:-1, :-1], R[:-1, -1], R[-1, -1] = self.R, above, pivot**0.5
-            self.R = R
-
-    def _factor(self, members: Index) -> None:
-        self.members = members
-        while len(members):
-            H = self._matrix(members, members)
-            H.flat[:: len(H) + 1] += self.ridge[members]
-            try:
-                self.R = cholesky(H.T, overwrite_a=True, check_finite=False)
-                return
-            except np.linalg.LinAlgError:
-                self.ridge = self.ridge * 8
-
-    def newton(self, residual: Array) -> Array:
-        """The step on the members that cancels `residual` and keeps each group's sum."""
-        group = self.group[self.members]
-        A = (np.unique(group)[:, None] == group).astype(float)
-        solved = cho_solve((self.R, False), np.vstack([-residual, A]).T, check_finite=False).T
-        try:
-            step = Schur(A, solved[1:]).constrain(solved[0], 0.0)[0]
-        except np.linalg.LinAlgError:
-            return np.zeros(len(group))
-        share = A * np.abs(step)  # What rounding left of the sums is taken from where it does least harm.
-        return step - mix(A @ step / np.maximum(share.sum(axis=1), 1e-300), share)
+    x, low, high, score, group, ends, level, equalities = point
+    violation, free = 0.0, 0
+    for g in range(len(level)):
+        top, bottom, total, count, riser, faller = -np.inf, np.inf, 0.0, 0, -1, -1
+        if g >= equalities:
+            top = bottom = 0.0
+        for at in range(len(active)):
+            v = np.uintp(active[at])
+            s, mine = score[v], group[v] == g
+            rises, falls = mine & (x[v] < high[v]), mine & (x[v] > low[v])
+            if rises & (s > top):
+                top, riser = s, active[at]
+            if falls & (s < bottom):
+                bottom, faller = s, active[at]
+            total, count = total + (s if rises & falls else 0.0), count + int(rises & falls)
+        ends[g, 0], ends[g, 1], ends[g, 2], ends[g, 3] = top, bottom, riser, faller
+        if count and g < equalities:
+            level[g] = total / count
+        elif g < equalities and (top > -np.inf or bottom < np.inf):
+            level[g] = bottom if top == -np.inf else top if bottom == np.inf else (top + bottom) / 2
+        violation, free = max(violation, top - bottom), free + count
+    return violation, free
 
 
-def minimise(
-    K: Array, x: Array, g: Array, low: Array, high: Array, group: Index, target: float, steps: int, deadline: Deadline
-) -> int:
-    """Improve x in place until no pair violates by more than `target`. Returns the steps taken."""
-    free_set, idle = FreeSet(K, group), 0
-    groups = [group == each for each in np.unique(group)]
-    # Without upper bounds the steps may follow a ray, and the caller must look before rounding takes over.
-    far = 1e3 * np.abs(x).sum() if x.any() and np.isinf(high - low).any() else np.inf
-    for taken in range(steps):
-        threads.checkpoint()
-        rises, falls = x < high, x > low
-        free = rises & falls
-        pairs = [(np.where(rises & each, g, np.inf), np.where(falls & each, g, -np.inf)) for each in groups]
-        up, down = max(pairs, key=lambda pair: pair[1].max() - pair[0].min())
-        violation = down.max() - up.min()
-        if not violation > target or idle >= PATIENCE or np.abs(x).sum() > far or deadline.passed:
-            return taken
-
-        pair = np.array([up.argmin(), down.argmax()])
-        residual = g.copy()
-        for each in groups:
-            residual[each] -= g[free & each].mean() if (free & each).any() else g[pair].mean()
-        # Another variable is let go only once the free ones are in balance, or that would cycle.
-        moving = free.copy()
-        if idle >= 2 or np.abs(residual[free]).max(initial=0.0) < violation / 100:
-            moving[pair if not free[group == group[pair[0]]].any() else pair[np.abs(residual[pair]).argmax()]] = True
-        free_set.become(moving)
-        members = free_set.members
-        if not _advance(K, x, g, low, high, members, free_set.newton(residual[members]), residual):
-            _advance(K, x, g, low, high, pair, np.array([1.0, -1.0]), residual)
-        idle = idle + 1 if (free == ((x < high) & (x > low))).all() and (rises == (x < high)).all() else 0
-    return steps
+@inline
+def start_of(rows: Rows, i: int) -> int:
+    return rows.slot[i] * rows.stride
 
 
-def _advance(K: Array, x: Array, g: Array, low: Array, high: Array, moving: Index, way: Array, residual: Array) -> bool:
-    """Move to the lowest point along `way` inside the box. False if that is no move."""
-    if not 0 < (size := np.abs(way).max(initial=0.0)) < np.inf:
-        return False
-    way = way / size
-    rows, start = K[moving], x[moving]
-    bound = np.where(way > 0, high[moving], low[moving])
-    with np.errstate(all="ignore"):
-        room = np.where(way != 0, (bound - start) / way, np.inf)
-    slope, curvature = residual[moving] @ way, mix(way, rows)[moving] @ way
-    # Curvature below its own rounding error is not known to be zero. This also keeps a ray finite.
-    unknown = EPS * (np.abs(way) @ np.sqrt(np.abs(K.diagonal()[moving]))) ** 2 / 16
-    length = min(room.min(), -slope / max(curvature, unknown, 1e-100 * abs(slope), 1e-300))
-    if not length > 0:
-        return False
-    end = start + length * way
-    arrived = (way != 0) & (np.abs(end - bound) <= DUST * (np.abs(start) + length))
-    x[moving] = end = np.clip(np.where(arrived, bound, end), low[moving], high[moving])
-    g += mix(end - start, rows)
-    return bool((end != start).any())
+@inline
+def diagonal(rows: Rows, v: int) -> float:
+    """The size of a variable's own entry of K + D."""
+    return abs(rows.K[start_of(rows, rows.of[v]) + rows.of[v]]) + rows.ridge[v]
+
+
+@inline
+def forget(factor: Factor) -> None:
+    for i in range(int(factor.state[SIZE])):
+        factor.inside[factor.members[i]] = False
+    factor.state[SIZE] = factor.state[SHIFT] = factor.state[IDLE] = factor.state[LOWEST] = 0.0
+
+
+@compiled
+def enter(point: Point, factor: Factor, violation: float, free: int, target: float, rank: int) -> int:
+    """Add the free variables and the worst violators to the members. Returns their new number, or STALLED.
+
+    `rank` bounds K + D's. Far more free variables than that are no use as members, and wait as violators do.
+    """
+    x, low, high, score, group, ends, level, _ = point
+    members, inside, state, urge = factor.members, factor.inside, factor.state, factor.vectors[0]
+    if not violation >= state[LOWEST] / 2 or state[LOWEST] == 0:
+        state[IDLE], state[LOWEST] = 0.0, violation
+    m = size = int(state[SIZE])
+    all_free = free <= 2 * rank + FEWEST_ENTERING
+    room = min(len(factor.R), m + int(MOST_JOINING_WORK / (max(m, free * all_free) ** 2 / 2 + 1)) + 2 * len(level))
+    if state[IDLE] >= PATIENCE or m + 2 * len(level) > len(factor.R) < len(x):
+        return STALLED
+
+    spread = 0.0
+    for v in range(len(x)):
+        excess = score[v] - level[group[v]]
+        urge[v] = excess if x[v] <= low[v] else -excess if x[v] >= high[v] else abs(excess)
+        if all_free and low[v] < x[v] < high[v] and not inside[v] and size < room:
+            members[size], inside[v] = v, True
+            size += 1
+        if inside[v]:
+            spread = max(spread, abs(excess))
+        if inside[v] or low[v] == high[v]:
+            urge[v] = 0.0
+    if spread > violation / 4 and not state[IDLE]:  # The members are first brought into balance.
+        return size
+
+    # With no member in a group, only its worst pair is sure to be able to move. After an idle round it joins alone.
+    for end in range(2 * len(level)):
+        v, g = int(ends[end // 2, 2 + end % 2]), end // 2
+        if ends[g, 0] - ends[g, 1] > target and v >= 0 and not inside[v] and size < room:
+            members[size], inside[v], urge[v] = v, True, 0.0
+            size += 1
+    quota = 0 if state[IDLE] else min(FEWEST_ENTERING + int(ENTERING_SHARE * m), room - size)
+    least, keen = _threshold(urge[: len(x)], target / 4, violation, quota), size + quota
+    for v in range(len(x)):
+        if urge[v] > least and size < keen:
+            members[size], inside[v] = v, True
+            size += 1
+    return size
+
+
+@inline
+def _threshold(urge: Any, least: float, most: float, quota: int) -> float:
+    """A level of at least `least` that about `quota` of the urges exceed, and no fewer if there are that many."""
+    middle = least
+    for _ in range(12):
+        count = 0
+        for v in range(len(urge)):
+            count += int(urge[v] > middle)
+        least, most = (middle, most) if count >= quota else (least, middle)
+        if most == least or quota <= count <= quota + quota // 4:
+            break
+        middle = (least + most) / 2
+    return least
+
+
+@nested
+def _factor_in(point: Point, rows: Rows, factor: Factor, size: int) -> bool:
+    """Extend the factor to the first `size` members."""
+    R, members, state = factor.R, factor.members, factor.state
+    m = int(state[SIZE])
+    if state[SHIFT] == 0:  # The least diagonal entry, since a larger constant would swamp that row.
+        least = np.inf
+        for i in range(size):
+            own = diagonal(rows, members[i])
+            least = min(least, own if own > 0 else np.inf)
+        state[SHIFT], state[CONSTANT] = RIDGE, least if least < np.inf else 1.0
+    while state[SHIFT] < np.inf:
+        for i in range(size):
+            u = members[i]
+            row, constant = rows.K[start_of(rows, rows.of[u]) :], state[CONSTANT] * (point.group[u] < point.equalities)
+            for j in range(max(i, m), size):
+                v = np.uintp(members[j])
+                R[i, j] = row[np.uintp(rows.of[v])] + constant * (point.group[v] == point.group[u])
+            if i >= m:
+                R[i, i] += rows.ridge[u] + state[SHIFT] * (diagonal(rows, u) + state[CONSTANT])
+        if extend(R, m, size):
+            return True
+        m, state[SHIFT] = 0, state[SHIFT] * RIDGE_GROWTH
+    return False
+
+
+@nested
+def _newton_step(point: Point, factor: Factor, m: int, step: Any) -> None:
+    """The step that balances the members and keeps each equality. It takes the equalities out of the solved scores."""
+    members, solved, equalities = factor.members, factor.vectors, point.equalities
+    for g in range(equalities):
+        present = False
+        for i in range(m):
+            present |= point.group[members[i]] == g
+        size = inner(solved[g, :m], solved[g, :m])
+        for later in range(g + 1, equalities + 1 if present and size > 0 else 0):
+            subtract(solved[later, :m], inner(solved[g, :m], solved[later, :m]) / size, solved[g, :m])
+    backward(factor.R, m, solved[equalities], step)
+    for g in range(equalities):  # What rounding left of the sums is taken from where it does least harm.
+        total = length = 0.0
+        for i in range(m):
+            own = step[i] if point.group[members[i]] == g else 0.0
+            total, length = total + own, length + abs(own)
+        for i in range(m if length > 0 else 0):
+            step[i] -= total * (abs(step[i]) / length) if point.group[members[i]] == g else 0.0
+
+
+@compiled
+def pivot(point: Point, rows: Rows, factor: Factor, size: int, budget: float) -> float:
+    """Take Newton steps on the first `size` members, dropping each that meets a bound, until a step is whole.
+
+    K must have their rows. It stops early after `budget` multiply-adds, and returns how many it made.
+    """
+    x, low, high, score, group, _, level, equalities = point
+    R, members, inside, vectors, state = factor
+    solved, step, spare = vectors[: equalities + 1], vectors[equalities + 1], vectors[equalities + 2]
+    old, m, changed = int(state[SIZE]), size, False
+    work = (size**3 - old**3) / 6 + (equalities + 1) * size**2 / 2
+    if not _factor_in(point, rows, factor, size):
+        state[SIZE], state[IDLE] = size, PATIENCE
+        return work
+    for g in range(equalities + 1):
+        for i in range(m):
+            v = members[i]
+            solved[g, i] = 1.0 * (group[v] == g) if g < equalities else score[v] - level[group[v]]
+        forward(R, m, solved[g])
+
+    length, spent = 0.0, 0.0
+    while m and length < 1 and spent <= budget:
+        _newton_step(point, factor, m, step)
+        length, blocking = 1.0, -1
+        for i in range(m):
+            room = high[members[i]] - x[members[i]] if step[i] > 0 else x[members[i]] - low[members[i]]
+            if room < length * abs(step[i]):
+                length, blocking = room / abs(step[i]), i
+        for i in range(m):
+            solved[equalities, i] *= 1 - length
+        spent += m * m / 2
+        for i in range(m - 1, -1, -1):
+            v, move = members[i], length * step[i]
+            bound, end = high[v] if step[i] > 0 else low[v], x[v] + move
+            arrived = i == blocking or (step[i] != 0 and abs(end - bound) <= DUST * (abs(x[v]) + abs(move)))
+            end = bound if arrived else max(low[v], min(end, high[v]))
+            changed |= end != x[v] and (arrived or x[v] == low[v] or x[v] == high[v])
+            x[v] = end
+            if arrived or (length == 1 and not low[v] < end < high[v]):
+                remove(R, m, i, solved, spare)
+                for later in range(i, m - 1):
+                    members[later] = members[later + 1]
+                inside[v], spent, m = False, spent + (m - i) * m, m - 1
+        state[PIVOTS] += 1
+    state[SIZE], state[IDLE] = m, 0.0 if changed else state[IDLE] + 1
+    return work + spent
+
+
+@compiled
+def propagate(point: Point, rows: Rows) -> int:
+    """Bring all scores up to date with x. K must have the rows of the variables that moved. Returns how many rows."""
+    K, weights, sums = rows.K, rows.spare[0, : len(rows.slot)], rows.spare[1, : len(rows.slot)]
+    for i in range(len(weights)):
+        weights[i] = sums[i] = 0.0
+    for v in range(len(point.x)):
+        weights[np.uintp(rows.of[v])] += point.x[v] - rows.base[v]
+    moved, a, b, c = 0, 0, 0, 0
+    for d in range(len(weights)):
+        if weights[d] != 0:
+            moved += 1
+            if moved % 4 == 0:
+                four = K[start_of(rows, a) :], K[start_of(rows, b) :], K[start_of(rows, c) :], K[start_of(rows, d) :]
+                subtract_four(sums, (weights[a], weights[b], weights[c], weights[d]), four)
+            a, b, c = b, c, d
+    for _ in range(moved % 4):
+        subtract(sums, weights[c], K[start_of(rows, c) :])
+        b, c = a, b
+    for v in range(len(point.x)):
+        point.score[v] += sums[np.uintp(rows.of[v])] - rows.ridge[v] * (point.x[v] - rows.base[v])
+        rows.base[v] = point.x[v]
+    return moved

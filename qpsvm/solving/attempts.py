@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from qpsvm._util.deadline import Deadline
 from qpsvm.qp import presolve
 from qpsvm.qp.certificate import NO_ANSWER, WORST_FLOOR, Certificate
 from qpsvm.qp.convexity import Convexity, convexity
-from qpsvm.qp.feasibility import is_feasible, is_in_box, project, vertex
+from qpsvm.qp.feasibility import feasible_start, is_feasible, is_in_box, project
 from qpsvm.qp.judge import Verdict, checked_answer, examine
 from qpsvm.qp.kkt import is_ray
 from qpsvm.qp.problem import QP
@@ -70,7 +71,12 @@ class Job:
         return self.deadline.passed or self._hit_callers_limit(answer)
 
     def attempt(self, backend: Backend, tol: float, scaled: bool) -> Outcome:
-        answer, alpha, w = self._call(backend, tol, scaled)
+        return self.outcome(backend, tol, scaled, *self._call(backend, tol, scaled))
+
+    def outcome(
+        self, backend: Backend, tol: float, scaled: bool, answer: Answer, alpha: Any, w: Array | None = None
+    ) -> Outcome:
+        """Judge and refine a call's alpha and witness, which are in the caller's variables and units."""
         verdict = None if alpha is None else examine(self.qp, alpha, w)
         raw = NO_ANSWER if verdict is None else verdict.certificate
         self.book("certify")
@@ -79,7 +85,7 @@ class Job:
         if alpha is None or verdict is None or not raw.answered:
             if not stopped:
                 return Outcome(answer, Status.FAILED, record)
-            alpha, w = vertex(self.qp) if self._start is None else self._reduction.expand(self._start), None
+            alpha, w = feasible_start(self.qp.batch) if self._start is None else self._reduction.expand(self._start), None
             verdict = examine(self.qp, alpha)
         elif self.request.refined:
             refined, kept = self._refined(alpha, w, verdict, stopped)

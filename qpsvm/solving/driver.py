@@ -12,7 +12,7 @@ import numpy as np
 from qpsvm._util.arrays import as_vector, number, read_only, whole_number
 from qpsvm.errors import InputError
 from qpsvm.qp.convexity import Convexity
-from qpsvm.qp.feasibility import vertex
+from qpsvm.qp.feasibility import feasible_start
 from qpsvm.qp.problem import QP
 from qpsvm.solving.admission import check_capable
 from qpsvm.solving.attempts import Job, Outcome
@@ -55,11 +55,18 @@ def solve(
     request, backend = checked_request(tol, max_iter, time_limit), get_backend(backend)
     if start is not None:
         start = as_vector(getattr(start, "alpha", start), "start", qp.n, "variable of the QP")
-    check_capable(backend, qp)
     with watching(progress) as report:
-        job = Job(qp, backend, replace(request, start=start, progress=report, refined=refine), precondition)
-        refusal = _refusal(job, backend)
-        return _solution(job, backend, [refusal] if refusal else attempts(job, backend))
+        return solve_checked(qp, backend, replace(request, start=start, progress=report, refined=refine), precondition)
+
+
+def solve_checked(
+    qp: QP, backend: Backend, request: Request, precondition: bool, given: tuple[Backend, Answer] | None = None
+) -> Solution:
+    """`solve`, once its options have been checked. `given` is a first answer that is there already, and whose it is."""
+    check_capable(backend, qp)
+    job = Job(qp, backend, request, precondition)
+    refusal = _refusal(job, backend)
+    return _solution(job, backend, [refusal] if refusal else attempts(job, backend, given))
 
 
 def checked_request(tol: Any, max_iter: Any, time_limit: Any) -> Request:
@@ -98,7 +105,7 @@ def _solution(job: Job, backend: Backend, outcomes: list[Outcome]) -> Solution:
         best = replace(best, status=Status.TIME_LIMIT) if job.deadline.passed and first.attempt else best
     records = tuple(outcome.attempt for outcome in outcomes if outcome.attempt)
     return Solution(
-        alpha=read_only(vertex(job.qp) if best.alpha is None else best.alpha),
+        alpha=read_only(feasible_start(job.qp.batch) if best.alpha is None else best.alpha),
         status=best.status,
         certificate=best.certificate,
         raw=first.raw,

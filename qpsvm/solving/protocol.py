@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
 from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
-    from qpsvm._util.arrays import Array
+    from qpsvm._util.arrays import Array, Index, Mask
+    from qpsvm.qp.batch import Batch
     from qpsvm.qp.problem import QP
 
 
@@ -89,6 +90,8 @@ class Capabilities:
     """Whether its answers bring w, so that it may succeed where alpha by itself has too few digits."""
     chooses: bool = False
     """Whether it is a `Chooser`."""
+    batches: bool = False
+    """Whether it is a `BatchBackend`."""
     scaled: bool = True
     """Whether it gains from the driver's scaling of the QP."""
     merge: bool = False
@@ -120,6 +123,23 @@ class Chooser(Backend, Protocol):
     """A backend that names others, which the driver calls in turn until one is certified."""
 
     def choices(self, qp: QP) -> Iterable[Backend]: ...
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A backend's alphas for a batch, end to end. It has an answer only where it claims to have `solved` the QP."""
+
+    backend: Backend
+    alpha: Array
+    solved: Mask
+    iterations: Index
+
+
+class BatchBackend(Backend, Protocol):
+    """A backend that can take many QPs in one call. Those that it leaves are then given to it one by one."""
+
+    def solve_all(self, batch: Batch, request: Request) -> Answers | None:
+        """`request.start` is a guess for the whole batch, which need not be feasible."""
 
 
 def choices(backend: Backend, qp: QP) -> Iterable[Backend]:

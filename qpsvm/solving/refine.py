@@ -5,14 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from qpsvm import memory
+from qpsvm._util import threads
 from qpsvm._util.arrays import Array, Index, sum_by
 from qpsvm._util.deadline import Deadline
 from qpsvm._util.schur import Schur
+from qpsvm.qp.batch import SMALLEST
 from qpsvm.qp.certificate import WORST_FLOOR, Certificate
 from qpsvm.qp.feasibility import FEASIBLE, is_feasible, project
 from qpsvm.qp.judge import Verdict, examine
-from qpsvm.qp.kkt import has_no_margin, is_ray, rooms
-from qpsvm.qp.problem import QP, SMALLEST
+from qpsvm.qp.kkt import has_no_margin, is_ray, movable
+from qpsvm.qp.problem import QP
 
 ROUNDS, IDLE_ROUNDS = 12, 3
 """Fresh gradients: in all, and in a row without gain. Two or three suffice unless a round missed some violators."""
@@ -22,10 +24,10 @@ FEW_FREE = 200
 """Free variables up to which steps are cheap enough to go on to the rounding floor, far beyond the tolerance."""
 MOST_FREE = 8192
 """A larger free block takes seconds to factor, each time."""
-WORK = 1.5e10
-"""Multiply-adds, some ten seconds' worth, after which the point was not nearly optimal and refinement gives up."""
-STEP_OVERHEAD = 3e6
-"""What the Python of one step costs, in those multiply-adds."""
+WORK, ROUND_OVERHEAD, SLICE = 1e11, 1e5, 1e9
+"""Multiply-adds: some 20 s, after which the point was not nearly optimal; a round's Python; between looks at the clock."""
+RAY_GROWTH = 1e3
+"""Without upper bounds the steps may follow a ray, which is looked for once alpha has grown by this factor."""
 WORTH_FINISHING = 500
 """Variables up to which a problem that is known to have no margin is still solved to the rounding floor."""
 DUST_OF_SUM, DUST_OF_BOUND = 1e-13, 1e-10
@@ -131,32 +133,36 @@ def _newton_steps(qp: QP, now: Verdict) -> Array:
 
 def _active_set_steps(qp: QP, now: Verdict, target: float, work: float, deadline: Deadline) -> tuple[Array, float]:
     """Steps on the free variables and the likeliest to become so. Returns the point, and the work that is left."""
-    from qpsvm.solving.active_set import minimise
+    from qpsvm.solving import active_set as method
 
-    alpha, chosen, free = now.point.copy(), _working_set(qp, now), int(np.count_nonzero(qp.free(now.point)))
-    cost = STEP_OVERHEAD + 4 * len(chosen) * free + free**3 / 300
-    steps = min(8 * len(chosen) + 32, int(work / cost))
-    if not steps or free > MOST_FREE or not memory.fits(40 * len(chosen) ** 2):
+    alpha, chosen = now.point.copy(), _working_set(qp, now)
+    n, groups, equalities, every = len(chosen), len(qp.members), len(qp.total), np.arange(len(chosen))
+    if np.count_nonzero(qp.free(alpha)) > MOST_FREE or not memory.fits(24 * n**2):
         return alpha, work
-    if qp.ridge is None and free - (qp.rank or free) > steps:
-        # A step removes one free variable, and a vertex is out of reach. A few steps find an optimal face, if any.
-        steps, work = min(steps, 8), 0.0
-    sign, K, group = qp.sign[chosen], qp.block(chosen), qp.group[chosen]
-    x, g, bound = sign * alpha[chosen], sign * now.gradient[chosen], sign * qp.upper[chosen]
-    low, high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
-    if qp.ungrouped:  # One more variable, with no cost and no bounds, gives these an equality like the others.
-        K, group = np.pad(K, (0, 1)), np.append(group, len(qp.total))
-        x, g, low, high = np.append(x, 0.0), np.append(g, 0.0), np.append(low, -np.inf), np.append(high, np.inf)
-    taken = minimise(K, x, g, low, high, group, target * now.certificate.margin, steps, deadline)
-    alpha[chosen] = np.abs(x[: len(chosen)])
-    return alpha, work - cost * taken
+    sign, bound = qp.sign[chosen], qp.sign[chosen] * qp.upper[chosen]
+    x, low, high, score = sign * alpha[chosen], np.minimum(bound, 0), np.maximum(bound, 0), -sign * now.gradient[chosen]
+    point = method.Point(x, low, high, score, qp.group[chosen], np.empty((groups, 4)), np.zeros(groups), equalities)
+    rows = method.Rows(qp.block(chosen).ravel(), n, every, every, np.zeros(n), x.copy(), np.empty((2, n)))
+    factor, rank = method.empty_factor(np.empty((n, n)), n, equalities), qp.gram.rank if qp.ridge is None else None
+    target *= now.certificate.margin
+    far = RAY_GROWTH * np.abs(x).sum() if x.any() and np.isinf(bound).any() else np.inf
+    for _ in range(n + FEW_FREE):
+        threads.checkpoint()
+        violation, free = method.survey(point, every)
+        if not violation > target or work <= 0 or deadline.passed or np.abs(x).sum() > far:
+            break
+        if (size := method.enter(point, factor, violation, free, target, rank or n)) == method.STALLED:
+            break
+        work -= method.pivot(point, rows, factor, size, SLICE) + n * method.propagate(point, rows) + ROUND_OVERHEAD
+    alpha[chosen] = np.abs(x)
+    return alpha, work
 
 
 def _working_set(qp: QP, now: Verdict) -> Index:
     """The free variables, and those at a bound that are nearest to leaving it, in each direction."""
-    rise, fall = rooms(qp, now.point)
-    chosen, push = (rise > 0) & (fall > 0), qp.sign * qp.reduced(now.gradient, now.certificate.multipliers)
-    for room, other, resistance in ((rise, fall, push), (fall, rise, -push)):
-        bound = ((room > 0) & (other == 0)).nonzero()[0]
+    rises, falls = movable(qp, now.point)
+    chosen, push = rises & falls, qp.sign * qp.reduced(now.gradient, now.certificate.multipliers)
+    for one_way, resistance in ((rises & ~falls, push), (falls & ~rises, -push)):
+        bound = one_way.nonzero()[0]
         chosen[bound if len(bound) <= SPARE else bound[np.argpartition(resistance[bound], SPARE)[:SPARE]]] = True
     return chosen.nonzero()[0]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from qpsvm.errors import BackendUnavailableError
 from qpsvm.solving.attempts import Job, Outcome
-from qpsvm.solving.protocol import Backend, Claim, choices
+from qpsvm.solving.protocol import Answer, Backend, Claim, choices
 from qpsvm.solving.refine import is_futile
 from qpsvm.solving.solution import Status
 
@@ -15,9 +15,11 @@ TIGHTER = 1e-3
 """The factor on the tolerance when a backend that claimed success is asked again."""
 
 
-def attempts(job: Job, backend: Backend) -> list[Outcome]:
+def attempts(job: Job, backend: Backend, given: tuple[Backend, Answer] | None = None) -> list[Outcome]:
     """The outcome of each call, in order."""
-    outcomes: list[Outcome] = []
+    outcomes = [] if given is None else [job.outcome(given[0], job.request.tol, False, given[1], given[1].alpha)]
+    if outcomes and outcomes[0].status.certified:
+        return outcomes
     out_of_digits, unavailable = False, BackendUnavailableError(f"{backend.name} chose no backend.")
     for choice in choices(backend, job.reduced):
         if out_of_digits and not choice.capabilities.witness:

@@ -11,7 +11,7 @@ from qpsvm._util import threads
 
 def _two_threads() -> int:
     """Whatever BLAS is limited to. As ever, a job within a job gets one."""
-    return 1 if len(threads.busy()[0]) else 2
+    return 1 if threads.is_in_job() else 2
 
 
 # No constant that compiled code reads may be here: Numba would keep the lowered value in its cache.
@@ -46,7 +46,15 @@ LOWERED: dict[str, Any] = {
     "qpsvm_backends._decomposition.interior.FRESH": 8,
     "qpsvm_backends._decomposition.interior.SAMPLE": 8,
     "qpsvm_backends._decomposition.interior.MANY_FREE": 8,
+    "qpsvm_backends._decomposition.pivots.FRESH": 8,
     "qpsvm_backends.smo.FRESH": 8,
+    # Only the smallest QPs are solved wholly in compiled code, in several rounds and batches, and on threads.
+    "qpsvm_backends._decomposition.whole.MOST_ROWS": 16,
+    "qpsvm_backends._decomposition.whole.FRESH": 0,
+    "qpsvm_backends._decomposition.whole.FEWEST_FRESH": 4,
+    "qpsvm_backends._decomposition.whole.THREADED_FROM": 0,
+    "qpsvm.models.fitting.BATCH_ROWS": 50,
+    "qpsvm.models.sharing.MOST_ROWS_ALONE": 10,
 }
 
 

@@ -88,10 +88,10 @@ def test_each_bound_on_rounding_holds_at_a_point_that_is_all_cancellation(kernel
         "kernel": kernel, "shape": shape, "C": 1e9, "weights": "equal", "loss": "hinge", "intercept": False,
     })  # fmt: skip
     qp, alpha = problem.qp(), np.random.default_rng(0).random(400) * 1e9
-    truth, room = Oracle(problem.X, problem.y, **problem.options).read(alpha), kkt.rooms(qp, alpha)
+    truth = Oracle(problem.X, problem.y, **problem.options).read(alpha)
     errors = []
-    for gradient in rounding.from_alpha(qp, alpha, room):
-        found = kkt.violation_of(*kkt.extremes(qp, -qp.sign * gradient.values, room.rise > 0, room.fall > 0))
+    for gradient in rounding.from_alpha(qp, alpha):
+        found = np.subtract(*kkt.extremes(qp, -qp.sign * gradient.values, *kkt.movable(qp, alpha)))
         assert abs(found - truth.violation) <= gradient.error + truth.rounding
         errors.append(gradient.error)
     assert errors[2] < errors[1] <= errors[0]

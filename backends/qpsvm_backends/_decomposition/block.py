@@ -8,6 +8,7 @@ from qpsvm._util.arrays import Index
 from qpsvm._util.deadline import Deadline
 from qpsvm.kernel.compiled.engine import aligned, padded
 from qpsvm.qp.problem import QP
+from qpsvm_backends._decomposition import costs
 from qpsvm_backends._decomposition import steps as compiled
 from qpsvm_backends._decomposition.state import Inner, Outcome, State
 
@@ -20,6 +21,7 @@ SLICE = 2e8
 FRESH = 5.0
 """New variables in each working set, over the root of n: a round costs n for the choice and fresh^2 for the block."""
 FRESH_RANGE, SMALLEST_SET = (384, 2048), 256
+FEWEST_STEPS, PATIENCE = 4, 0.5
 STEP_OVERHEAD = 400
 """The fixed cost of one SMO step, in variables."""
 SINGLE_UP_TO = 1e6
@@ -31,7 +33,7 @@ class Block(Inner):
     growth = 0.5
     exact = False
 
-    def __init__(self, qp: QP, most: int) -> None:
+    def __init__(self, qp: QP, most: int, may_stall: bool) -> None:
         self.qp, self.most, self.fresh = qp, min(most, qp.n), int(np.clip(FRESH * qp.n**0.5, *FRESH_RANGE))
         self.precision, longest = qp.gram.precision, float(qp.row_norm.max())
         self.compiled = self.precision is np.float32 and longest < SINGLE_UP_TO
@@ -44,7 +46,11 @@ class Block(Inner):
             self.most //= 2
         # Rows are packed only as widely as the largest set so far needs, and pages never written take no memory.
         self.K, self.stride = aligned((self.most + 1) * _stride(self.most), np.float32, np.empty), 0
-        self.patience = 1.0
+        self.patience, self.spent = PATIENCE if may_stall else np.inf, 0.0
+        """The nanoseconds of SMO steps beyond what well-conditioned sets would need."""
+        self.rank, self.rows = qp.gram.rank if qp.gram.rank and qp.ridge is None else qp.n, min(qp.gram.n, 8192)
+        self.hand_over = qp.gram.n * min(qp.gram.cost, 1e3) * 0.06
+        """Nanoseconds for each support vector's float64 row."""
 
     def _load(self, members: Index) -> None:
         """Make K the block of `members`, which start with those that stay, in their old order."""
@@ -73,35 +79,30 @@ class Block(Inner):
         self, state: State, members: Index, target: float, steps: float, deadline: Deadline
     ) -> tuple[Outcome, int]:
         self._load(members)
-        places, vectors = members, [state.x, state.low, state.high, state.score, self.qp.group]
+        violation = state.violation
+        places, point = members, state.point
         if self.qp.ungrouped:
             # A variable with no cost and no bounds joins them. A pair step with it moves one variable alone.
             slack = 0.0, -np.inf, np.inf, 0.0, len(self.qp.total)
-            vectors = [np.append(vector[members], value) for vector, value in zip(vectors, slack, strict=True)]
-            places = np.arange(len(members) + 1)
+            vectors = [np.append(vector[members], value) for vector, value in zip(point, slack, strict=False)]
+            places, point = np.arange(len(members) + 1), point._make([*vectors, *point[len(slack) :]])
         work = aligned((3 + 2 * len(state.level)) * padded(len(places), np.float32), np.float32)
         per_step = len(members) + STEP_OVERHEAD
-        budget = self.patience * _interior_point_cost(len(members)) / per_step
+        by_pivots = costs.of_pivots(min(max(state.free, len(members) // 4), self.rank), self.rows, violation / state.margin)
+        left = self.patience * (by_pivots + self.hand_over * np.count_nonzero(state.x)) - self.spent
+        budget = max(FEWEST_STEPS * len(members), left / (costs.STEP * per_step))
         taken, why = 0, compiled.LIMIT
         while why == compiled.LIMIT and taken < min(steps, budget) and not deadline.passed:
             threads.checkpoint()
             limit = int(min(steps - taken, budget - taken + 1, SLICE / per_step))
-            more, why = compiled.descend(
-                self.K, self.stride, self.scale, places, *vectors, state.level, state.margin, work, target, limit,
-                threads.busy(),
-            )  # fmt: skip
+            more, why = compiled.descend(self.K, self.stride, self.scale, places, point, state.margin, work, target, limit)
             taken += more
         if self.qp.ungrouped:
-            state.x[members], state.score[members] = vectors[0][:-1], vectors[3][:-1]
+            state.x[members], state.score[members] = point.x[:-1], point.score[:-1]
+        self.spent += costs.STEP * per_step * max(taken - FEWEST_STEPS * len(members), 0)
         if taken >= budget:
-            self.patience = 4.0  # If it is asked again, the other solver has done no better.
+            self.patience, self.spent = 4 * self.patience, 0.0  # If it is asked again, the other solver has done no better.
         return Outcome.REACHED if why == compiled.REACHED else Outcome.STALLED, taken
-
-
-def _interior_point_cost(q: int) -> float:
-    """In SMO steps x variables, as measured. SMO has stalled once it has cost as much."""
-    set_up, per_variable, factorisations = 2e7, 2e4, 0.6
-    return set_up + per_variable * q + factorisations * q**3
 
 
 def _stride(q: int) -> int:

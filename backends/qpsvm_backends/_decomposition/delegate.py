@@ -16,6 +16,12 @@ GROWTH = 100.0
 """How far an unbounded alpha may grow in one round. That keeps every subproblem bounded."""
 
 
+def bounded(part: QP, alpha: Array, unit: float) -> QP:
+    if part.ridge is not None and not part.may_be_unbounded:
+        return part
+    return replace(part, upper=np.where(np.isinf(part.upper), GROWTH * max(alpha.max(), unit), part.upper))
+
+
 class Delegate(Inner):
     precision = np.float64
     growth = 0.0
@@ -49,10 +55,7 @@ class Delegate(Inner):
         # Taking the multipliers out changes the objective by a constant, and keeps the gradient small.
         level = state.level[qp.group[members]]
         part = self._subproblem(qp, members, alpha, sign * (level - state.score[members]))
-        if part.ridge is None or part.may_be_unbounded:
-            largest = GROWTH * max(alpha.max(), qp.unit)
-            part = replace(part, upper=np.where(np.isinf(part.upper), largest, part.upper))
-        part, tol = replace(part, margin=state.margin), min(target / state.margin, 1e-6)
+        part, tol = replace(bounded(part, alpha, qp.unit), margin=state.margin), min(target / state.margin, 1e-6)
         solution = solve(part, self.backend, tol=tol, time_limit=deadline.left, start=alpha)
 
         self.rounds += 1

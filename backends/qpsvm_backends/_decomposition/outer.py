@@ -6,7 +6,9 @@ optimal. A solve that does not simply converge has its point examined, which tel
 
 import numpy as np
 
+from qpsvm._util.arrays import Array
 from qpsvm._util.deadline import Deadline
+from qpsvm.qp.batch import Batch
 from qpsvm.qp.certificate import WORST_FLOOR, Certificate
 from qpsvm.qp.feasibility import is_feasible, project
 from qpsvm.qp.judge import Verdict, examine
@@ -39,11 +41,11 @@ class Decomposition:
     def __init__(self, qp: QP, request: Request, inner: Inner, fallback: Inner | None) -> None:
         self.qp, self.request, self.inner, self.fallback = qp, request, inner, fallback
         self.deadline, self.limit = Deadline(request.time_limit), request.max_iter or np.inf
-        range_of_f = qp.curvature * float(qp.upper.sum()) / qp.margin if qp.margin and qp.curvature else 1.0
-        self.tol = request.tol * min(max(range_of_f, LEAST_RANGE), 1.0)
+        self.tol = float(tolerances(qp.batch, request.tol)[0])
         self.gap = request.tol * (GAP_PER_TOL if request.refined else 1)
         self.state = State(qp, request.start, inner.precision)
         self.iterations = self.verdicts = self.failures = self.idle = 0
+        self.handed_over = False
         self.best: Certificate | None = None
 
     def solve(self) -> Answer:
@@ -59,13 +61,22 @@ class Decomposition:
                     return self._answer(Claim.SOLVED)
                 if self.tol < violation < before / 2:
                     continue
+            if outcome is Outcome.STALLED and self.fallback is not None and not (self.handed_over or state.flat):
+                alpha, self.handed_over = np.abs(state.x), True  # SMO is expected to stall, which needs no verdict.
+                state.reset(alpha, self.qp.gradient(alpha))
+                self._swap()
+                continue
             verdict = self._examine()
             if ending := self._ending(verdict, outcome):
                 return ending
             violation = verdict.certificate.violation
             if self.fallback is not None and (outcome is not Outcome.REACHED or self.idle == HAND_OVER):
-                self.inner, self.fallback = self.fallback, self.inner
-                self.inner.prepare(self.qp)
+                self._swap()
+
+    def _swap(self) -> None:
+        assert self.fallback is not None
+        self.inner, self.fallback = self.fallback, self.inner
+        self.inner.prepare(self.qp)
 
     def _rounds(self, first: bool) -> Outcome:
         """Improve working sets until the active variables seem optimal, or stop getting better."""
@@ -133,6 +144,14 @@ class Decomposition:
 
     def _answer(self, claim: Claim, message: str = "") -> Answer:
         return Answer(self.state.alpha(), claim, self.iterations, message)
+
+
+def tolerances(batch: Batch, tol: float) -> Array:
+    """Each QP's, which is tighter where C is so small that all of f is a small part of a margin."""
+    if not batch.margin:
+        return np.full(len(batch), tol)
+    range_of_f = np.where(batch.curvature > 0, batch.curvature, np.inf) * batch.segments.sum(batch.upper) / batch.margin
+    return tol * np.maximum(np.minimum(range_of_f, 1.0), LEAST_RANGE)
 
 
 def _progressed(best: Certificate | None, verdict: Verdict) -> bool:

@@ -104,8 +104,7 @@ def _scores(qp: QP, x: Array, rows: Index, precision: type = np.float64) -> Arra
 
 def _could_matter(qp: QP, x: Array, score: Array, known: Mask, radius: Array | float) -> Mask:
     """The variables whose score, give or take `radius`, is not safely beyond the extremes of the known ones."""
-    rise, fall = kkt.rooms(qp, np.abs(x))
-    rises, falls = rise > 0, fall > 0
+    rises, falls = kkt.movable(qp, np.abs(x))
     high, low = kkt.extremes(qp, score, rises & known, falls & known)
-    bottom, top = kkt.by_group(qp, list(map(min, high, low))), kkt.by_group(qp, list(map(max, high, low)))
+    bottom, top = np.minimum(high, low), np.maximum(high, low)
     return (rises & (score + radius >= bottom)) | (falls & (score - radius <= top))

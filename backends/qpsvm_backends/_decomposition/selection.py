@@ -1,10 +1,11 @@
-"""The compiled loops over the active variables: measuring, shrinking, and choosing a working set."""
+"""The compiled loops over the active variables: shrinking, and choosing a working set."""
 
 from typing import Any
 
-import numpy as np
-
-from qpsvm.kernel.compiled.simd import compiled, inline, item
+from qpsvm._util.jit import compiled, inline
+from qpsvm.kernel.compiled.simd import item
+from qpsvm.qp.conditions import gain
+from qpsvm.solving.active_set import Point
 
 BINS = 64
 """The histogram that finds the worst violators without sorting them."""
@@ -13,43 +14,9 @@ GREEDY = 0.25
 
 
 @compiled
-def survey(
-    x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, ends: Any, level: Any, equalities: int
-) -> tuple[float, int]:
-    """The largest violation and the number of free variables.
-
-    Each group gets, in `ends`, the highest score that can rise, the lowest that can fall, and the two variables
-    that have them. Its `level` is the mean of its free scores, or else between the first two. A group beyond
-    the `equalities` has the level zero, which also bounds its ends.
-    """
-    violation, free = 0.0, 0
-    for g in range(len(level)):
-        top, bottom, total, count, riser, faller = -np.inf, np.inf, 0.0, 0, -1, -1
-        if g >= equalities:
-            top = bottom = 0.0
-        for at in range(len(active)):
-            v = item(active, at)
-            s, mine = item(score, v), item(group, v) == g
-            rises, falls = mine & (item(x, v) < item(high, v)), mine & (item(x, v) > item(low, v))
-            if rises & (s > top):
-                top, riser = s, v
-            if falls & (s < bottom):
-                bottom, faller = s, v
-            total, count = total + (s if rises & falls else 0.0), count + (rises & falls)
-        ends[g, 0], ends[g, 1], ends[g, 2], ends[g, 3] = top, bottom, riser, faller
-        if count and g < equalities:
-            level[g] = total / count
-        elif g < equalities and (top > -np.inf or bottom < np.inf):
-            level[g] = bottom if top == -np.inf else top if bottom == np.inf else (top + bottom) / 2
-        violation, free = max(violation, top - bottom), free + count
-    return violation, free
-
-
-@compiled
-def shrink(
-    x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, ends: Any, level: Any, slack: float
-) -> int:
+def shrink(point: Point, active: Any, slack: float) -> int:
     """Drop from `active` what its score holds at a bound by more than `slack`. Returns how many variables stay."""
+    x, low, high, score, group, ends, level, _ = point
     kept = 0
     for at in range(len(active)):
         v = item(active, at)
@@ -59,6 +26,16 @@ def shrink(
         falls = (item(x, v) > item(low, v)) & (s <= max(item(level, g) + slack, item(ends, 4 * g + 1)))
         kept += rises | falls
     return kept
+
+
+@compiled
+def duality_gap(point: Point, ridge: Any) -> float:
+    """At the groups' levels. `ridge` is empty without D."""
+    x, low, high, score, group, _, level, _ = point
+    gap = 0.0
+    for v in range(len(x)):
+        gap += gain(score[v] - level[group[v]], high[v] - x[v], x[v] - low[v], ridge[v] if len(ridge) else 0.0)
+    return gap
 
 
 @inline
@@ -90,15 +67,15 @@ def _share_out(counts: Any, violators: int, quota: float) -> None:
 
 
 @compiled
-def choose(x: Any, low: Any, high: Any, score: Any, group: Any, active: Any, ends: Any, level: Any, violation: float,
-           last: Any, free: int, keep: int, fresh: int, chosen: Any, members: Any, others: Any,
-           shares: Any) -> int:  # fmt: skip
+def choose(point: Point, active: Any, violation: float, last: Any, free: int, keep: int, fresh: int, chosen: Any,
+           members: Any, others: Any, shares: Any) -> int:  # fmt: skip
     """Split `active` into `members` and `others`, and return the number of members.
 
     The members are the newest `keep` free variables of the `last` working set, in their order; each group's worst
     pair; the other `free` variables, if there is room for all; and then some `fresh` violators, equally
     from both directions of each group. `chosen` is all false before and after.
     """
+    x, low, high, score, group, ends, level, _ = point
     later = size = 0
     for v in last:
         later += low[v] < x[v] < high[v]

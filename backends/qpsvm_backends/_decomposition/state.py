@@ -9,7 +9,7 @@ import numpy as np
 from qpsvm._util.arrays import EPS, Array, Index, dot
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp import kkt
-from qpsvm.qp.feasibility import SPECK, vertex
+from qpsvm.qp.feasibility import SPECK, feasible_start
 from qpsvm.qp.problem import QP
 from qpsvm_backends._decomposition.refresh import Anchor, from_anchor, refreshed
 
@@ -32,9 +32,12 @@ class State:
     """
 
     def __init__(self, qp: QP, start: Array | None, precision: Any) -> None:
+        from qpsvm.qp import conditions
+        from qpsvm.solving import active_set
         from qpsvm_backends._decomposition import selection
 
-        self.qp, self.loops = qp, selection
+        self.qp, self.loops, self._method, self._conditions = qp, selection, active_set, conditions
+        self._group = qp.group.astype(np.intp)
         bound = qp.sign * qp.upper
         self.low, self.high = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
         self.level = np.zeros(len(qp.members))
@@ -45,7 +48,7 @@ class State:
         self._ends = np.empty((len(qp.members), 4))
         self._members, self._chosen = np.empty(0, np.intp), np.zeros(qp.n, bool)
         # A start may be all but optimal, and float32 would blur that.
-        alpha, precision = (vertex(qp), precision) if start is None else (start, np.float64)
+        alpha, precision = (feasible_start(qp.batch), precision) if start is None else (start, np.float64)
         self.reset(alpha, qp.gradient(alpha, precision))
         self._anchored = start is not None
         if precision is np.float32:
@@ -72,7 +75,7 @@ class State:
     def relative_gap(self) -> float:
         """Just after `refresh`, the duality gap against the objective."""
         qp, x = self.qp, self.x
-        gap = kkt.gap_at(qp, self.score, kkt.Rooms(self.high - x, x - self.low), self.level)
+        gap = self.loops.duality_gap(self.point, qp.batch.vectors.ridge)
         return gap / max(abs(dot(x, qp.sign * qp.p - self.score)) / 2, qp.least_objective)
 
     def alpha(self) -> Array:
@@ -89,14 +92,18 @@ class State:
         terms = steps * norms
         self.drift = hypot(self.drift, DRIFT[precision] * float(norms.max(initial=0.0)) * dot(terms, terms) ** 0.5)
 
-    def _view(self) -> tuple[Any, ...]:
-        return self.x, self.low, self.high, self.score, self.qp.group, self.active, self._ends, self.level
+    @property
+    def point(self) -> Any:
+        vectors = self.x, self.low, self.high, self.score, self._group
+        return self._method.Point(*vectors, self._ends, self.level, len(self.qp.total))
 
     def survey(self) -> float:
         """The largest violation among the active variables. It also brings `level` and `margin` up to date."""
-        violation, self.free = self.loops.survey(*self._view(), len(self.qp.total))
+        violation, self.free = self._method.survey(self.point, self.active)
+        self.violation = violation
         if self.qp.margin is None:
-            self.margin = kkt.margin_at(self.qp, self.level, dot(np.abs(self.x), self.qp.row_norm) ** 2)
+            terms = dot(np.abs(self.x), self.qp.row_norm) ** 2
+            self.margin = self._conditions.margin_at(self.qp.batch.vectors, 0, self.level, terms)
             self.flat = len(self.level) == 2 and self.margin < FLAT * self.qp.largest_margin
         return violation
 
@@ -105,7 +112,7 @@ class State:
 
     def select(self, violation: float, fresh: int, growth: float, most: int) -> tuple[Index, Index]:
         """Drop settled variables, and split the rest into the next working set and the others."""
-        self.active = self.active[: self.loops.shrink(*self._view(), SLACK * violation)]
+        self.active = self.active[: self.loops.shrink(self.point, self.active, SLACK * violation)]
         count = len(self.active)
         spare = 2 * len(self.level)  # Each group's worst pair always gets in.
         if count <= min(self.free + 1.5 * fresh, most):
@@ -119,8 +126,9 @@ class State:
         members, others = np.empty(min(count, most), np.intp), np.empty(count, np.intp)
         shares = np.empty((2 * len(self.level), self.loops.BINS + 1))
         size = self.loops.choose(
-            *self._view(), violation, self._members, self.free, keep, fresh, self._chosen, members, others, shares
-        )
+            self.point, self.active, violation, self._members, self.free, keep, fresh, self._chosen, members, others,
+            shares,
+        )  # fmt: skip
         self._members = members[:size]
         return self._members, others[: count - size]
 

@@ -2,19 +2,18 @@
 
 from typing import Any
 
+from qpsvm._util.jit import compiled, inline
 from qpsvm.kernel.compiled.simd import (
-    compiled,
     count_of,
     filled,
     if_greater,
-    inline,
     item,
     largest,
     load,
     maximum,
     store,
 )
-from qpsvm.kernel.compiled.turns import step_aside, step_back
+from qpsvm.solving.active_set import Point
 
 BARRED = 1e18
 """Added to a score, it takes a variable at its bound out of the running without a branch."""
@@ -66,15 +65,14 @@ def _bar(bars: Any, size: int, place: int, group: int, x: float, low: float, hig
 
 
 @compiled
-def descend(K: Any, stride: int, scale: float, members: Any, x: Any, low: Any, high: Any, scores: Any, group: Any,
-            level: Any, margin: float, work: Any, target: float, limit: int,
-            busy: Any) -> tuple[int, int]:  # fmt: skip
+def descend(K: Any, stride: int, scale: float, members: Any, point: Point, margin: float, work: Any, target: float,
+            limit: int) -> tuple[int, int]:  # fmt: skip
     """Take SMO steps on `members` until no pair violates by more than `target`. Returns the steps, and why it ended.
 
     x stays in float64. The float32 scores count in margins from their group's level, so that the ones that matter
     are small, and keep their digits.
     """
-    step_aside(busy)
+    x, low, high, scores, group, _, level, _ = point
     q, size = len(members), len(work) // (3 + 2 * len(level))
     score, diagonal, bars = work[:size], work[size : 2 * size], work[3 * size :]
     for place in range(len(bars)):
@@ -118,7 +116,6 @@ def descend(K: Any, stride: int, scale: float, members: Any, x: Any, low: Any, h
 
     for place in range(q):
         scores[members[place]] = score[place] * margin + level[group[members[place]]]
-    step_back(busy)
     return taken, REACHED if settled == len(level) else BLIND if settled < 0 else LIMIT
 
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm._util import threads
-from qpsvm._util.arrays import Array, Index, read_only
+from qpsvm._util.arrays import Array, Index, frozen, read_only
+from qpsvm._util.segments import Segments
 from qpsvm.kernel.compiled import loops
+from qpsvm.kernel.compiled.rows import AT_ONCE, STORED, WIDTH, Source, fill, products
 from qpsvm.kernel.compiled.simd import BYTES
 from qpsvm.kernel.functions import DENSE_SPREAD, Kernel
 from qpsvm.kernel.points import Points
@@ -50,7 +54,7 @@ class Weights(NamedTuple):
 def aligned(size: int, dtype: Any, make: Any = np.zeros) -> NDArray[Any]:
     """An array that starts on a cache line. A vector load across two lines takes twice as long."""
     array = make(size + 16, dtype)
-    skip = -array.__array_interface__["data"][0] % 64 // array.itemsize
+    skip = -array.ctypes.data % 64 // array.itemsize
     return array[skip : skip + size]
 
 
@@ -70,6 +74,39 @@ def _layout(points: Points, compress: bool) -> Layout:
         if loops.compress(values, points.d, kept, columns, starts):
             return Layout(read_only(kept), columns, starts)
     return Layout(values, _NO_COLUMNS, _NO_INDEX)
+
+
+def segment_products(source: Source, linear: bool, rows: Index, segments: Segments, weights: Array) -> Array:
+    """For each segment of `rows`, K[segment, segment] @ its weights. A `linear` kernel goes through w."""
+    sums, longest = np.empty(len(rows)), int(segments.sizes.max())
+    entries = len(rows) * (1 if linear else np.count_nonzero(weights) / segments.count) * (segments.count > 1)
+    arguments = source, linear, frozen(rows, np.intp), segments.starts, weights, sums
+
+    def some(space: Array, strip: Array, progress: Index, budget: float) -> bool:
+        return products(*arguments, space, strip, np.empty(AT_ONCE, np.intp), progress, budget)
+
+    _in_strips(some, source, longest, entries)
+    return sums
+
+
+def whole_matrix(source: Source, n: int) -> Array:
+    K, rows = np.empty((n, n)), frozen(np.arange(n), np.intp)
+    _in_strips(lambda space, strip, *shared: fill(source, rows, space, strip, K, *shared), source, n, n * n / 2)
+    return K
+
+
+def _in_strips(some: Callable[..., bool], source: Source, longest: int, entries: float) -> None:
+    """Call a loop of `rows.py` until it is done, on as many threads as so many `entries` are worth."""
+    cost, progress = 8 * (OVERHEAD + source.d * (source.term != STORED)), np.zeros(1, np.intp)
+    strip = (AT_ONCE + 1) * (padded(longest, np.float64) + WIDTH)
+    workers = threads.count() if entries * cost >= THREADED_FROM else 1
+
+    def run(_: int) -> None:
+        space = aligned(strip + source.workspace(longest), np.float64, np.empty)
+        while some(space[strip:], space[:strip], progress, PIECE / cost):
+            threads.checkpoint()
+
+    threads.spread(run, workers, workers)
 
 
 class Engine:
@@ -105,6 +142,15 @@ class Engine:
         self.single = 1e-12 < largest < 1e12 and (not kernel.radial or kernel.spread(sources) <= limit)
         """Whether float32 has the range and the digits for these rows."""
 
+    @cached_property
+    def source(self) -> Source | None:
+        """For `rows.evaluate`, which takes only dense rows."""
+        points = self.sources
+        if points.sparse or (self.sparse and self.term == loops.ABSOLUTE):
+            return None
+        biases, kernel = (self.target_bias, self.source_bias), (self.term, self.shape, float(self.gain), self.degree)
+        return Source(frozen(points.X.reshape(-1)), points.d, *biases, *kernel)
+
     def _bias(self, points: Points) -> Array:
         if (self.term, self.shape) == (loops.DOT, loops.EXP):
             return -self.rate * points.norms
@@ -118,6 +164,11 @@ class Engine:
         for first in range(0, len(rows), step):
             part = rows[first : first + step]
             self._run(self.sources, columns, part, Weights(out[:0]), _NO_SUMS, out[first * stride :], stride)
+
+    def matrix(self, rows: Index) -> Array:
+        stride = padded(len(rows), np.float64)
+        self.block(rows, rows, K := np.empty(len(rows) * stride), stride)
+        return np.ascontiguousarray(K.reshape(-1, stride)[:, : len(rows)])
 
     def sums(self, points: Points, rows: Index, columns: Index, weights: Any, dtype: Any) -> Array:
         """K(points[rows], sources[columns]) @ weights, transposed. `weights` is a vector or a CSR array."""
@@ -162,7 +213,6 @@ class Engine:
             self.term, self.shape, self.gain, self.degree, *weights, sums, block, stride,
         )  # fmt: skip
         placed = self.sparse and points.sparse and self.term == loops.DOT and depth * BYTES > CACHE
-        busy = threads.busy()
         scratch = (loops.TILE + len(sums) + depth + 1) * padded(1, dtype)
 
         work = n * len(rows) * self.cost * block.itemsize
@@ -171,7 +221,7 @@ class Engine:
 
         def run(_: int) -> None:
             room, places = aligned(scratch, dtype), np.zeros(depth * placed, np.int32)
-            while loops.sweep(*arguments, room, places, progress, panels, busy):
+            while loops.sweep(*arguments, room, places, progress, panels):
                 threads.checkpoint()
 
         threads.spread(run, workers, workers, done=lambda: progress[1] >= n)

@@ -8,21 +8,19 @@ Rows arrive as (values, columns, starts): CSR, or row after row with `starts` em
 
 from typing import Any
 
+from qpsvm._util.jit import compiled, inline
 from qpsvm.kernel.compiled.simd import (
     add_atomically,
-    compiled,
     count_of,
     distance,
     exp2,
     filled,
-    inline,
     item,
     load,
     store,
     tanh2,
     transpose,
 )
-from qpsvm.kernel.compiled.turns import SPINS, step_aside, step_back
 
 DOT, SQUARES, ABSOLUTE = range(3)
 """What is summed over the features."""
@@ -33,6 +31,8 @@ GROUP = 6
 """Dense source rows whose sums are in registers at once."""
 TILE = 8 * GROUP
 """Source rows whose sums wait in the L1 cache for the kernel function."""
+SPINS = 30_000
+"""Looks at a counter, some 0.2 ms in all, after which a thread may as well sleep."""
 RUN = 8 * TILE
 """Source rows in a partial sum. Summing in two levels keeps the rounding error small."""
 
@@ -102,7 +102,7 @@ def _scatter(
 
 
 @inline
-def _pack(panel: Any, values: Any, d: int, rows: Any, slot_of: Any, renumbered: bool) -> None:
+def pack(panel: Any, values: Any, d: int, rows: Any, slot_of: Any, renumbered: bool) -> None:
     """Write one dense row into each lane."""
     width = count_of(panel)
     # Whole 8 x 8 squares go through registers, unless a sparse source has renumbered the features.
@@ -113,7 +113,7 @@ def _pack(panel: Any, values: Any, d: int, rows: Any, slot_of: Any, renumbered: 
     for lane in range(len(rows)):
         at = item(rows, lane) * d
         for k in range(squares if lane < len(rows) - len(rows) % 8 else 0, d):
-            panel[item(slot_of, k) * width + lane] = item(values, at + k)
+            panel[(item(slot_of, k) if renumbered else k) * width + lane] = item(values, at + k)
 
 
 @inline
@@ -145,6 +145,17 @@ def _dense_sums(term: int, tile: Any, panel: Any, d: int, source: Any, first: in
         store(tile, at + 3 * width, e)
         store(tile, at + 4 * width, f)
         store(tile, at + 5 * width, g)
+
+
+@inline
+def dense_sums(term: int, tile: Any, panel: Any, d: int, source: Any, first: int, last: int) -> None:
+    # Constant arguments, so that each case is compiled into a loop of its own.
+    if term == DOT:
+        _dense_sums(DOT, tile, panel, d, source, first, last)
+    elif term == SQUARES:
+        _dense_sums(SQUARES, tile, panel, d, source, first, last)
+    else:
+        _dense_sums(ABSOLUTE, tile, panel, d, source, first, last)
 
 
 @inline
@@ -181,11 +192,16 @@ def _power(base: Any, one: Any, degree: int) -> Any:
     return result
 
 
+@inline
+def shaped(shape: int, degree: int, k: Any, like: Any) -> Any:
+    return exp2(k) if shape == EXP else tanh2(k) if shape == TANH else _power(k, filled(like, 1.0), degree)
+
+
 @compiled
 def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_bias: Any, source: Any, slots: Any,
           ends: Any, slot_of: Any, source_bias: Any, term: int, shape: int, gain: float, degree: int, weights: Any,
           outputs: Any, weight_ends: Any, sums: Any, block: Any, stride: int, scratch: Any, places: Any,
-          progress: Any, panels: int, busy: Any) -> bool:  # fmt: skip
+          progress: Any, panels: int) -> bool:  # fmt: skip
     """Evaluate k = shape(gain * sum + both biases) for every source j and up to `panels` panels of targets.
 
     If `stride` is 0, add weight * k to sums[output, target] for each weight of source j: one each, with
@@ -196,40 +212,32 @@ def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_b
     """
     width, n_sources = count_of(scratch), len(source_bias)
     tile, partial, panel = scratch, scratch[TILE * width :], scratch[(TILE + len(sums)) * width :]
-    step_aside(busy)
-    more = True
     for _ in range(panels):
         at = add_atomically(progress, 0, width)
         if at >= len(targets):
             for _ in range(SPINS):
                 if add_atomically(progress, 1, 0) >= len(targets):
                     break
-            more = False
-            break
+            return False
         rows = targets[at : at + width]
         if len(starts):
             _scatter(panel, values, columns, starts, rows, slot_of, places, 1.0)
         else:
-            _pack(panel, values, d, rows, slot_of, len(ends) > 0)
+            pack(panel, values, d, rows, slot_of, len(ends) > 0)
         bias = load(target_bias, at)
         for first in range(0, n_sources, TILE):
             last = min(first + TILE, n_sources)
-            # Constant arguments, so that each case is compiled into a loop of its own.
             if len(places):
                 _sparse_sums(DOT, True, tile, panel, places, source, slots, ends, first, last)
             elif len(ends) and term == DOT:
                 _sparse_sums(DOT, False, tile, panel, places, source, slots, ends, first, last)
             elif len(ends):
                 _sparse_sums(ABSOLUTE, False, tile, panel, places, source, slots, ends, first, last)
-            elif term == DOT:
-                _dense_sums(DOT, tile, panel, d, source, first, last)
-            elif term == SQUARES:
-                _dense_sums(SQUARES, tile, panel, d, source, first, last)
             else:
-                _dense_sums(ABSOLUTE, tile, panel, d, source, first, last)
+                dense_sums(term, tile, panel, d, source, first, last)
             for j in range(first, last):
                 k = load(tile, (j - first) * width) * gain + (bias + item(source_bias, j))
-                k = exp2(k) if shape == EXP else tanh2(k) if shape == TANH else _power(k, filled(tile, 1.0), degree)
+                k = shaped(shape, degree, k, tile)
                 if stride:
                     store(block, j * stride + at, k)
                 elif len(weight_ends) == 0:
@@ -247,5 +255,4 @@ def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_b
         if len(starts):
             _scatter(panel, values, columns, starts, rows, slot_of, places, 0.0)
         add_atomically(progress, 1, width)
-    step_back(busy)
-    return more
+    return True

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.polynomial import chebyshev, polynomial
 
+from qpsvm._util.jit import inline
 from qpsvm.errors import BackendUnavailableError
 
 if config.DISABLE_JIT:  # type: ignore[attr-defined]
@@ -27,18 +28,6 @@ _STATED = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = codegen.get_host_cpu_features() if _STATED is None else _STATED
 BYTES = 256 if "+avx512f" in _FEATURES else 64
 """The size of a `Lanes`, chosen so that seven fit in the registers: 4 each with AVX-512 or NEON, 2 with AVX2."""
-
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_jit: Any = njit
-inline: Any = _jit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-
-
-def compiled(function: Callable[..., Any]) -> Any:
-    """Compile on first use, and cache on disk where some folder is writable. The caller allocates all arrays."""
-    try:
-        return _jit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return _jit(**_OPTIONS)(function)
 
 
 class Lanes(types.Type):

@@ -1,0 +1,49 @@
+"""Where SMO stalls on a large QP: large working sets solved by the compiled loop, with pivots, on float64 rows of K."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qpsvm import memory
+from qpsvm._util.arrays import Index
+from qpsvm._util.deadline import Deadline
+from qpsvm.kernel.gram import MatrixGram
+from qpsvm.qp.certificate import WORST_FLOOR
+from qpsvm.qp.problem import QP
+from qpsvm.solving.protocol import Request
+from qpsvm_backends._decomposition import whole, whole_loop
+from qpsvm_backends._decomposition.delegate import bounded
+from qpsvm_backends._decomposition.state import Inner, Outcome, State
+
+FRESH, SMALLEST_SET = 4096, 256
+"""New variables in each working set. Those that never move cost little, since their rows are not evaluated."""
+
+
+class Pivots(Inner):
+    precision = np.float64
+    growth = 1.0
+    exact = False
+    message = "the active-set method stalled"
+
+    def __init__(self, most: int) -> None:
+        self.most, self.fresh, self.rounds = most, FRESH, 0
+
+    def prepare(self, qp: QP) -> None:
+        while self.most > SMALLEST_SET and not memory.fits(whole.peak_bytes(min(self.most, qp.n))):
+            self.most //= 2
+
+    def improve(
+        self, state: State, members: Index, target: float, steps: float, deadline: Deadline
+    ) -> tuple[Outcome, int]:
+        qp, alpha = state.qp, np.abs(state.x[members])
+        part = replace(bounded(qp.restricted(members), alpha, qp.unit), margin=state.margin)
+        if (source := part.gram.compiled()) is None:
+            source = MatrixGram(part.gram.dense(), definite=True).compiled()
+        gradient, request = -part.sign * state.score[members], Request(time_limit=deadline.left)
+        rules = whole.rules_for(part.batch, part.n, request)._replace(
+            gap=np.inf, worst_noise=10 * WORST_FLOOR, steps=float(steps), pivots_first=True
+        )
+        result = whole.run(part.batch, source, alpha, gradient, np.array([target / state.margin]), rules, request)
+        state.x[members], state.score[members] = part.sign * alpha, -part.sign * gradient
+        self.rounds += 1
+        return Outcome.REACHED if result.ending[0] == whole_loop.SOLVED else Outcome.STALLED, int(result.iterations[0])

@@ -1,0 +1,42 @@
+"""Many short vectors, held end to end in one array."""
+
+from typing import Any
+
+import numpy as np
+
+from qpsvm._util.arrays import Array, Index
+
+
+class Segments:
+    """Segment k is the entries from starts[k] up to starts[k + 1]. None is empty."""
+
+    def __init__(self, sizes: Any) -> None:
+        self.sizes: Index = np.asarray(sizes, np.intp)
+        self.count = len(self.sizes)
+        self.starts: Index = np.zeros(self.count + 1, np.intp)
+        self._firsts = self.starts[:-1]
+        np.add.accumulate(self.sizes, out=self.starts[1:])
+
+    def __getitem__(self, k: int) -> slice:
+        return slice(self.starts[k], self.starts[k + 1])
+
+    def each(self, values: Any) -> Any:
+        """For each entry, its segment's value. A lone segment's is left for NumPy to broadcast."""
+        return values if self.count == 1 else values.repeat(self.sizes)
+
+    def sum(self, values: Any) -> Any:
+        return np.add.reduceat(values, self._firsts)
+
+    def max(self, values: Any) -> Any:
+        return np.maximum.reduceat(values, self._firsts)
+
+    def typical(self, sizes: Array) -> Array:
+        """The median of each segment's sizes that are not zero, which no outlier inflates."""
+        if sizes.min() == sizes.max():
+            return sizes[self._firsts]
+        if self.count == 1:
+            ordered = np.sort(sizes)
+        else:
+            ordered = sizes[np.lexsort((sizes, self.each(np.arange(self.count))))]
+        counts, last = np.maximum(self.sum(sizes > 0), 1), self.starts[1:] - 1
+        return (ordered[last - counts // 2] + ordered[last - (counts - 1) // 2]) / 2

@@ -1,0 +1,182 @@
+"""Whole float64 rows of a small part of K, for compiled code that goes through many such parts.
+
+A part's rows are packed into panels once, and any of them can then be run past those, as in `loops.sweep`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qpsvm._util.arrays import Array, frozen
+from qpsvm._util.jit import compiled, inline, nested, unordered
+from qpsvm.kernel.compiled.loops import DOT, GROUP, RUN, dense_sums, pack, shaped
+from qpsvm.kernel.compiled.simd import BYTES, add_atomically, item, load, store
+
+STORED = -1
+"""The `term` of a source whose values are K itself."""
+WIDTH = BYTES // 8
+AT_ONCE = 4 * GROUP
+"""The most rows in one call of `evaluate`."""
+
+
+class Source(NamedTuple):
+    """Dense rows of d values each, and `sweep`'s description of the kernel."""
+
+    values: Array
+    d: int
+    target_bias: Array
+    source_bias: Array
+    term: int
+    shape: int
+    gain: float
+    degree: int
+
+    def workspace(self, rows: int) -> int:
+        """The floats that a part with so many rows needs."""
+        return 0 if self.term == STORED else (rows + WIDTH) * (self.d + 1) + AT_ONCE * (self.d + WIDTH)
+
+
+def stored(K: Array) -> Source:
+    return Source(frozen(K.ravel()), len(K), np.empty(0), np.empty(0), STORED, 0, 0.0, 0)
+
+
+@inline
+def stride_of(length: int, lanes: int) -> int:
+    """Room for a row in whole lanes, and an odd number of them, so that rows do not compete for the same cache sets."""
+    return (-(-length // lanes) | 1) * lanes
+
+
+@nested
+def bind(source: Source, rows: Any, space: Any) -> None:
+    """Pack the part's `rows` into `space`, after room for one tile: each panel's features, and then its biases."""
+    d = source.d
+    for at in range(0, len(rows) if source.term != STORED else 0, WIDTH):
+        panel, lanes = space[AT_ONCE * WIDTH + at * (d + 1) :], rows[at : at + WIDTH]
+        for place in range(WIDTH * (d + 1) if len(lanes) < WIDTH else 0):
+            panel[place] = 0.0
+        pack(panel, source.values, d, lanes, lanes, False)
+        for lane in range(len(lanes)):
+            panel[d * WIDTH + lane] = item(source.target_bias, item(lanes, lane))
+
+
+@nested
+def evaluate(source: Source, rows: Any, space: Any, wanted: Any, out: Any, stride: int) -> None:
+    """Write K[rows[wanted], rows] of the bound part into the flat `out`, whose rows are `stride` long, and padded."""
+    d, count = source.d, len(wanted)
+    if source.term == STORED:
+        for j in range(count):
+            first, to = rows[wanted[j]] * d, out[j * stride : j * stride + len(rows)]
+            for at in range(len(to)):
+                to[at] = item(source.values, first + item(rows, at))
+        return
+    features = space[len(space) - AT_ONCE * d :]
+    for j in range(count + -count % GROUP):
+        first, to = rows[wanted[min(j, count - 1)]] * d, features[j * d : (j + 1) * d]
+        for k in range(len(to)):
+            to[k] = item(source.values, first + k)
+    for at in range(0, len(rows), WIDTH):
+        panel = space[AT_ONCE * WIDTH + at * (d + 1) :]
+        dense_sums(source.term, space, panel, d, features, 0, count)
+        bias = load(panel, d * WIDTH)
+        for j in range(count):
+            k = load(space, j * WIDTH) * source.gain + (bias + item(source.source_bias, item(rows, item(wanted, j))))
+            store(out, j * stride + at, shaped(source.shape, source.degree, k, space))
+
+
+@compiled
+def fill(source: Source, rows: Any, space: Any, strip: Any, K: Any, progress: Any, budget: float) -> bool:
+    """Write the whole of K, from one triangle. `rows` are 0, 1, 2 and so on, and `strip` has room for AT_ONCE of them.
+
+    Threads share `progress`, the count of rows begun. Returns whether it stopped for its `budget` of entries.
+    """
+    bind(source, rows, space)
+    while budget > 0:
+        last = len(rows) - add_atomically(progress, 0, AT_ONCE)  # The longest rows go first.
+        first, stride = max(last - AT_ONCE, 0), stride_of(last, WIDTH)
+        if last <= 0:
+            return False
+        evaluate(source, rows[:last], space, rows[first:last], strip, stride)
+        for j in range(last - first):
+            to = K[first + j, :last]
+            for column in range(len(to)):
+                to[column] = item(strip, j * stride + column)
+        for row in range(first):
+            to = K[row, first:last]
+            for j in range(len(to)):
+                to[j] = item(strip, j * stride + row)
+        budget -= AT_ONCE * last
+    return True
+
+
+@inline
+def _add_rows(total: Any, K: Any, stride: int, weights: Any, wanted: Any) -> None:
+    for at in range(0, stride, WIDTH):
+        part = load(K, at) * item(weights, item(wanted, 0))
+        for j in range(1, len(wanted)):
+            part = part + load(K, j * stride + at) * item(weights, item(wanted, j))
+        store(total, at, load(total, at) + part)
+
+
+@unordered
+def _whole_products(K: Any, weights: Any, sums: Any, run: Any) -> None:
+    n, count = len(weights), 0
+    for i in range(n):
+        sums[i] = run[i] = 0.0
+    for j in range(n):
+        for i in range(n if weights[j] != 0 else 0):
+            run[i] += weights[j] * item(K, j * n + i)
+        count += weights[j] != 0
+        if count == RUN or j == n - 1:
+            for i in range(n):
+                sums[i], run[i] = sums[i] + run[i], 0.0
+            count = 0
+
+
+@unordered
+def _linear_products(source: Source, rows: Any, weights: Any, sums: Any, w: Any) -> None:
+    for k in range(len(w)):
+        w[k] = 0.0
+    for j in range(len(rows)):
+        for k in range(len(w) if weights[j] != 0 else 0):
+            w[k] += weights[j] * item(source.values, rows[j] * len(w) + k)
+    for j in range(len(rows)):
+        total = 0.0
+        for k in range(len(w)):
+            total += w[k] * item(source.values, rows[j] * len(w) + k)
+        sums[j] = total
+
+
+@compiled
+def products(source: Source, linear: bool, rows: Any, starts: Any, weights: Any, sums: Any, space: Any, K: Any,
+             wanted: Any, progress: Any, budget: float) -> bool:  # fmt: skip
+    """For each segment of `rows`, K[segment, segment] @ its weights. `K` has room for AT_ONCE + 1 padded rows.
+
+    Threads share `progress`, the count of segments begun. Returns whether it stopped for its `budget` of entries.
+    """
+    while budget > 0:
+        k = add_atomically(progress, 0, 1)
+        if k >= len(starts) - 1:
+            return False
+        own, own_weights = rows[starts[k] : starts[k + 1]], weights[starts[k] : starts[k + 1]]
+        budget -= len(own) * len(own)
+        if linear and source.term == DOT:
+            _linear_products(source, own, own_weights, sums[starts[k] :], space[: source.d])
+            continue
+        if source.term == STORED and len(own) == source.d:
+            _whole_products(source.values, own_weights, sums, K)
+            continue
+        stride, count = stride_of(len(own), WIDTH), 0
+        total = K[AT_ONCE * stride : (AT_ONCE + 1) * stride]
+        for at in range(stride):
+            total[at] = 0.0
+        bind(source, own, space)
+        for j in range(len(own)):
+            wanted[count] = j
+            count += own_weights[j] != 0
+            if count == AT_ONCE or (count and j == len(own) - 1):
+                evaluate(source, own, space, wanted[:count], K, stride)
+                _add_rows(total, K, stride, own_weights, wanted[:count])
+                count = 0
+        for at in range(len(own)):
+            sums[starts[k] + at] = total[at]
+    return True

@@ -1,0 +1,63 @@
+"""Many QPs, one call: those that a backend answers together are judged together. The rest go through `solve`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from time import perf_counter
+from typing import cast
+
+import numpy as np
+
+from qpsvm._util import threads
+from qpsvm._util.arrays import Array, read_only
+from qpsvm._util.deadline import Deadline
+from qpsvm.qp.batch import Batch
+from qpsvm.qp.convexity import Convexity, convexities
+from qpsvm.qp.judge import examine_all
+from qpsvm.qp.problem import QP
+from qpsvm.solving.driver import solve_checked
+from qpsvm.solving.protocol import Answer, Answers, Backend, BatchBackend, Request
+from qpsvm.solving.solution import Solution, Timings
+from qpsvm.solving.solutions import Solutions, Together
+
+
+def solve_all(
+    batch: Batch, backend: Backend, request: Request, precondition: bool, accept: Callable[[int, Solution], None]
+) -> Solutions:
+    """`request.start` is for the whole batch. `accept` sees each solution that is not certified, and may raise."""
+    deadline, answers = Deadline(request.time_limit), None
+    if backend.capabilities.batches and request.refined and precondition:
+        answers = cast(BatchBackend, backend).solve_all(batch, request)
+    if answers is None:
+        solutions, rest = Solutions.blank(batch.segments, batch.total.shape[1]), list(range(len(batch)))
+    else:
+        solutions = _judged(batch, answers, request.tol, deadline.elapsed)
+        rest = np.flatnonzero(~solutions.certified).tolist()
+
+    def solve_one(at: int) -> None:
+        k, own = rest[at], batch.segments[rest[at]]
+        start: Array | None = None if request.start is None else request.start[own]
+        given = None
+        if answers is not None and answers.solved[k]:  # That is its first answer, and it is graded on it.
+            given = answers.backend, Answer(answers.alpha[own].copy(), iterations=int(answers.iterations[k]))
+        alone = replace(request, start=start, time_limit=deadline.left)
+        solutions[k] = solution = solve_checked(QP.of(batch, k), backend, alone, precondition, given)
+        if not solution.certified:
+            accept(k, solution)
+
+    # With few QPs, threads are of more use inside each.
+    workers = threads.count() if len(rest) > 1 and backend.capabilities.parallel else 1
+    threads.spread(solve_one, len(rest), workers if len(rest) > workers else 1)
+    return solutions
+
+
+def _judged(batch: Batch, answers: Answers, tol: float, seconds: float) -> Solutions:
+    began, alpha = perf_counter(), answers.alpha.copy()
+    certificates, final = examine_all(batch, read_only(alpha), tol)
+    certified = final & answers.solved & ~batch.segments.max((alpha < 0) | (alpha > batch.upper))
+    convexity = None if batch.gram.definite else convexities(batch, certified)
+    share = {"solve": seconds / len(batch), "certify": (perf_counter() - began) / len(batch)}
+    timings = Timings(kernel=0.0, setup=0.0, solve=share["solve"], refine=0.0, certify=share["certify"])
+    together = Together(answers.backend.name, tol, timings, convexity or [Convexity.BY_CONSTRUCTION] * len(batch))
+    return Solutions(batch.segments, alpha, certificates, certified, answers.iterations.copy(), together)
