@@ -12,6 +12,7 @@ from qpsvm.qp.batch import Batch
 from qpsvm.qp.convexity import convexity
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answers, Backend, Capabilities, Request
+from qpsvm_backends._decomposition.interior import Interior
 from qpsvm_backends.ipm import InteriorPoint
 from qpsvm_backends.proximal import Proximal, has_uneven_columns
 from qpsvm_backends.smo import Smo
@@ -42,7 +43,7 @@ class Auto:
         if witness_first := self.witness and _needs_witness(qp):
             yield proximal
         stiff = rank is not None and qp.curvature * float(qp.upper.max()) > STIFF * qp.gradient_unit
-        factored = stiff and qp.n * (rank or 0) ** 2 <= FEW_FEATURES
+        factored = stiff and Interior.suits(qp) and qp.n * (rank or 0) ** 2 <= FEW_FEATURES
         if factored:
             yield InteriorPoint()
         yield Smo()
@@ -52,6 +53,8 @@ class Auto:
             yield proximal
 
     def solve_all(self, batch: Batch, request: Request) -> Answers | None:
+        if self.witness and _may_hide_margin(batch):
+            return None
         try:
             return Smo().solve_all(batch, request)
         except BackendUnavailableError:  # `choices` has others.
@@ -61,6 +64,12 @@ class Auto:
         return next(self.choices(qp)).solve(qp, request)
 
 
+def _may_hide_margin(batch: Batch) -> bool:
+    """Whether alpha by itself could show no margin where there is one. Where C sets its size, smo sees such trouble."""
+    is_nu = batch.margin is None and batch.total.shape[1] == 2
+    return is_nu and batch.gram.rank is not None and batch.gram.rank < batch.gram.n and has_uneven_columns(batch.gram)
+
+
 def _needs_witness(qp: QP) -> bool:
     """Whether a linear kernel's scores are likely to be lost in the rounding of their terms."""
     rank, one_class = qp.gram.rank, qp.margin is None and len(qp.total) == 1
@@ -68,7 +77,7 @@ def _needs_witness(qp: QP) -> bool:
         return False
     few_features = qp.n * rank**2 <= FEW_FEATURES
     terms = float(qp.large_alpha.sum()) * qp.curvature / qp.margin if qp.margin else np.inf
-    if (few_features or rank <= TABLE_WIDTH) and terms > SOME_DIGITS_LOST and has_uneven_columns(qp):
+    if (few_features or rank <= TABLE_WIDTH) and terms > SOME_DIGITS_LOST and has_uneven_columns(qp.gram):
         return True
     # With D every support vector is free, and so feels the rounding of all the others.
     return few_features and (ALL_DIGITS_LOST if qp.ridge is None else SOME_DIGITS_LOST) < terms < np.inf

@@ -15,6 +15,7 @@ from qpsvm._util.arrays import EPS, Array, Index, Matrix, as_matrix, sum_by, to_
 from qpsvm._util.deadline import Deadline
 from qpsvm.kernel import exact
 from qpsvm.kernel.functions import Kernel
+from qpsvm.kernel.gram import Gram
 from qpsvm.kernel.on_rows import kernel_gram
 from qpsvm.kernel.points import SAMPLE, Points
 from qpsvm.qp.feasibility import is_feasible
@@ -87,9 +88,9 @@ class Proximal:
         return replace(best, iterations=iterations)
 
 
-def has_uneven_columns(qp: QP) -> bool:
+def has_uneven_columns(gram: Gram) -> bool:
     """Whether a linear kernel's largest columns would hide its smallest from a solver that sees only alpha."""
-    sample = qp.gram.take(np.arange(0, qp.gram.n, qp.gram.n // SAMPLE + 1)).factor()
+    sample = gram.take(np.arange(0, gram.n, gram.n // SAMPLE + 1)).factor()
     if sample is None:
         return False
     sizes = (sample * sample).sum(axis=0) / np.maximum((sample != 0).sum(axis=0), 1)

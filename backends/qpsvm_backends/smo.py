@@ -11,12 +11,12 @@ from qpsvm.solving.protocol import Answer, Answers, Backend, BackendLike, Capabi
 from qpsvm.solving.registry import get_backend
 from qpsvm_backends._decomposition.delegate import Delegate
 from qpsvm_backends._decomposition.interior import Interior
+from qpsvm_backends._decomposition.state import Inner
 
 FRESH = 256
 """New variables in each working set of a general backend, whose cost is cubic in its size."""
-FACTORED_UP_TO, FACTORED_FROM = 2e10, 0
-MOST_DENSE = 8192
-"""The largest dense working set of the interior-point method: five float64 copies of it are 1.4 GiB."""
+MOST_PIVOTED = 8192
+"""The largest working set of the active-set method: if all its variables move, it takes 1.3 GiB."""
 
 _MATRIX_FREE = Capabilities(
     dense_copies=0, max_size=None, scaled=False, merge=True, rays=True, warm_start=True, max_iter=True, time_limit=True
@@ -25,12 +25,12 @@ _MATRIX_FREE = Capabilities(
 
 @dataclass(frozen=True)
 class Smo:
-    """Second-order SMO on each working set. Its iterations are SMO steps."""
+    """Second-order SMO on each working set. Its iterations are SMO steps and pivots."""
 
     working_set: int = 10_240
     """The most variables in a working set. Its block takes 4 bytes for each pair of them."""
     newton: bool = True
-    """Whether working sets go to the interior-point method once SMO stalls on them."""
+    """Whether the active-set or the interior-point method takes over where that is cheaper."""
 
     name: ClassVar[str] = "smo"
     packages: ClassVar[tuple[str, ...]] = ("qpsvm", "numba")
@@ -64,10 +64,10 @@ class Smo:
         from qpsvm_backends._decomposition.outer import Decomposition
         from qpsvm_backends._decomposition.pivots import Pivots
 
-        most, block = min(self.working_set, MOST_DENSE), Block(qp, self.working_set, self.newton)
-        factored = qp.rank is not None and qp.n * qp.rank**2 <= FACTORED_UP_TO and qp.n > FACTORED_FROM
-        fallback = (Interior(most) if factored else Pivots(most)) if self.newton else None
-        return Decomposition(qp, request, block, fallback).solve()
+        fallback: Inner | None = None
+        if self.newton:
+            fallback = Interior(qp) if Interior.suits(qp) else Pivots(min(self.working_set, MOST_PIVOTED))
+        return Decomposition(qp, request, Block(qp, self.working_set, self.newton), fallback).solve()
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,8 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 def frozen(array: Any, dtype: Any = np.float64) -> NDArray[Any]:
     """Contiguous and read-only. Numba would compile a function again for each other kind of array."""
-    return read_only(np.ascontiguousarray(array, dtype))
+    array = np.ascontiguousarray(array, dtype)
+    return read_only(array) if array.flags.writeable else array
 
 
 def as_floats(values: Any, name: str) -> Array:

@@ -13,6 +13,7 @@ class Segments:
     def __init__(self, sizes: Any) -> None:
         self.sizes: Index = np.asarray(sizes, np.intp)
         self.count = len(self.sizes)
+        self.longest = int(self.sizes[self.sizes.argmax()])
         self.starts: Index = np.zeros(self.count + 1, np.intp)
         self._firsts = self.starts[:-1]
         np.add.accumulate(self.sizes, out=self.starts[1:])
@@ -32,7 +33,7 @@ class Segments:
 
     def typical(self, sizes: Array) -> Array:
         """The median of each segment's sizes that are not zero, which no outlier inflates."""
-        if sizes.min() == sizes.max():
+        if not np.count_nonzero(sizes != sizes[0]):
             return sizes[self._firsts]
         if self.count == 1:
             ordered = np.sort(sizes)

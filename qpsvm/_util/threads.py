@@ -5,11 +5,12 @@ because one is unsafe after fork and another under concurrent callers.
 """
 
 import os
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import suppress
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
 from typing import Any
 
 
@@ -19,6 +20,10 @@ class _Current(threading.local):
 
 
 _current = _Current()
+_limit_lock = threading.Lock()
+_limited: list[None] = []
+_own_limits: dict[str, tuple[Any, int]] = {}
+"""While `one_blas_thread` holds, each library with the number of threads that it had."""
 
 
 @cache
@@ -28,13 +33,22 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(
+        before=_limit_lock.acquire, after_in_parent=_limit_lock.release, after_in_child=_limit_lock.release
+    )
+
+
+@lru_cache(maxsize=1)
+def _loaded_blas(modules: int) -> list[Any]:
+    """Looking takes milliseconds, and only an import can bring another library."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
 def _blas() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return _loaded_blas(len(sys.modules))
 
 
 @cache
@@ -55,9 +69,31 @@ def count() -> int:
     if hasattr(os, "sched_getaffinity"):  # It can narrow after the cores were counted.
         limits.append(len(os.sched_getaffinity(0)))
     if _blas():
-        limits.append(max(library.num_threads or 1 for library in _blas()))
+        limits.append(max(_own_limits.get(each.filepath, (each, each.num_threads or 1))[1] for each in _blas()))
     limits += [int(v) for name in ("OMP", "NUMBA") if (v := os.environ.get(f"{name}_NUM_THREADS", "")).isdigit()]
     return max(1, min(limits))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small dense solves, where BLAS's threads gain nothing, and on a busy machine wait for each other's turns.
+
+    The limit is the whole process's, so it is lifted when the last of the threads that want it is done.
+    """
+    with _limit_lock:
+        for library in _loaded_blas(len(sys.modules)):
+            if library.filepath not in _own_limits:
+                _own_limits[library.filepath] = library, library.num_threads or 1
+                library.set_num_threads(1)
+        _limited.append(None)
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            _limited.pop()
+            while _own_limits and not _limited:
+                library, before = _own_limits.popitem()[1]
+                library.set_num_threads(before)
 
 
 def is_in_job() -> bool:

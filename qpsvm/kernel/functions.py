@@ -48,7 +48,7 @@ class Kernel:
 
     def spread(self, points: Points) -> float:
         """The largest term in the exponent of a radial kernel, when distances are found from norms."""
-        largest = float(points.norms.max(initial=0.0))
+        largest = points.largest_norm
         return self.gamma * (largest if self.name == "rbf" else largest**0.5)
 
     def from_norms(self, points: Points) -> bool:

@@ -23,6 +23,8 @@ SHORTEST_RUN = 24
 """The fewest terms in a run of a product's sum, other than its last."""
 EXTENDED = float(np.finfo(np.longdouble).eps) / EPS
 """Long double's rounding error over float64's: 1 / 2048 on x86-64 Linux, and 1 on Windows and Apple silicon."""
+LONG_PIECE = 1 << 16
+"""Long-double entries, a few milliseconds' worth, that one thread takes at a time."""
 ASYMMETRY = 1e-5
 """The relative asymmetry that is put down to rounding, which may have been float32's."""
 NEGLIGIBLE_SINGLE = 1e-20
@@ -157,8 +159,21 @@ class Gram(ABC):
 
     def precise_product(self, rows: Index, columns: Index, weights: Array) -> tuple[Array, Array]:
         """`product` in more than double precision, and a bound on its error before it is rounded to float64."""
-        sums = tiled_product(lambda i, j: self._long_block(rows[i], columns[j]), len(rows), np.longdouble(weights))
-        return sums.astype(float), EXTENDED * self.error_bound(rows, columns, np.abs(weights), sharp=True)
+        terms = np.abs(weights) * self.row_norm[columns]
+        light = terms < EXTENDED * terms.sum() / max(len(terms), 1)  # In float64 they add no more error than the rest.
+        of_light = self.product(rows, columns[light], weights[light]) if light.any() else 0.0
+        error = self.error_bound(rows, columns[light], np.abs(weights[light]), sharp=True) if light.any() else 0.0
+        columns, weights = columns[~light], weights[~light]
+        sums, height = np.empty(len(rows)), max(LONG_PIECE // max(len(columns), 1), 1)
+
+        def piece(number: int) -> None:
+            part = rows[number * height :][:height]
+            long = tiled_product(lambda i, j: self._long_block(part[i], columns[j]), len(part), np.longdouble(weights))
+            sums[number * height :][:height] = long
+
+        threads.spread(piece, pieces := -(-len(rows) // height), threads.count() if pieces > 1 else 1)
+        error = error + ROUNDOFF * np.abs(of_light)
+        return sums + of_light, error + EXTENDED * self.error_bound(rows, columns, np.abs(weights), sharp=True)
 
     _errors_are_relative = True
     """Whether each entry's error is small against the entry itself, and not only against its rows' norms."""

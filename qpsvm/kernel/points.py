@@ -43,6 +43,11 @@ class Points:
         """The most terms in a dot product or a distance of two rows."""
         return min(2 * int(np.diff(self.X.indptr).max()), self.d) if self.sparse else self.d
 
+    @cached_property
+    def largest_norm(self) -> float:
+        """Squared, as `norms` are."""
+        return float(self.norms.max(initial=0.0))
+
     def _checked_norms(self) -> Array:
         X = self.X
         norms = X.multiply(X) @ np.ones(self.d) if self.sparse else np.einsum("ij,ij->i", X, X)
@@ -74,7 +79,7 @@ class Points:
         squares = (sample * sample).sum(axis=0) / n
         far = mean * mean * (1 + FAR**-2) > squares
         # Rounding errors are relative to whole rows, so a copy of X is worth making only if those get much shorter.
-        if not far.any() or squares[far].sum() < 0.8 * squares.sum():
+        if not np.count_nonzero(far) or squares[far].sum() < 0.8 * squares.sum():
             return None
         shift = np.zeros(self.d)
         # A value of the column itself, so that a constant column becomes exactly zero.

@@ -6,7 +6,8 @@ from qpsvm._util.arrays import Array, Index
 from qpsvm._util.segments import Segments
 from qpsvm.kernel import exact
 from qpsvm.models.expansion import Expansion
-from qpsvm.models.formulations import FORMULATIONS, no_margin
+from qpsvm.models.failures import no_margin
+from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.task import Task
 from qpsvm.qp.judge import HARMLESS_FLOOR
 from qpsvm.solving.solutions import Solutions
@@ -18,9 +19,9 @@ def expansion_of(task: Task, solutions: Solutions) -> Expansion:
         alpha = alpha * sample.y
     elif task.kind == "regression":
         alpha = alpha[: task.n_rows] - alpha[task.n_rows :]
-    used, rho = alpha != 0, rho * np.ones(len(bias))
-    if not rho.all():
-        raise no_margin(solutions[pair := int(rho.argmin())], task.labels(pair))
+    used, rho = alpha != 0, np.full(len(bias), rho)
+    if np.count_nonzero(rho) < len(rho):
+        raise no_margin(task, pair := int(rho.argmin()), solutions[pair])
     rows, parts = sample.rows[used], Segments(sample.segments.sum(used))
     support, coefficients = rows, (values := alpha[used] / parts.each(rho))
     if len(solutions) > 1:

@@ -11,22 +11,19 @@ from typing import Any
 
 from qpsvm import memory
 from qpsvm._util.deadline import Deadline
-from qpsvm.errors import InputError, NonConvexError, NotCertifiedError, NotSeparableError, UnfinishedWarning
-from qpsvm.models.formulations import FORMULATIONS, no_margin
+from qpsvm.errors import InputError, UnfinishedWarning
+from qpsvm.models.failures import accept
+from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.model import Model
 from qpsvm.models.sharing import is_worth_storing
 from qpsvm.models.starts import start_for
 from qpsvm.models.task import Task
-from qpsvm.qp.certificate import WORST_FLOOR
-from qpsvm.qp.convexity import Convexity
-from qpsvm.qp.feasibility import is_feasible
-from qpsvm.qp.kkt import has_no_margin
 from qpsvm.solving.admission import is_dense
 from qpsvm.solving.batches import solve_all
 from qpsvm.solving.driver import ProgressLike, checked_request, watching
 from qpsvm.solving.protocol import Backend, BackendLike, Request
 from qpsvm.solving.registry import DEFAULT, get_backend
-from qpsvm.solving.solution import Solution, Status
+from qpsvm.solving.solution import Status
 from qpsvm.solving.solutions import Solutions
 
 BATCH_ROWS = 1 << 17
@@ -118,7 +115,7 @@ def _train(
             batch = task.batch(first, last)
             start = None if request.start is None else request.start[done : (done := done + len(batch.p))]
             own = replace(request, start=start, time_limit=deadline.left, progress=report)
-            parts.append(solve_all(batch, backend, own, precondition, partial(_accept, task, request, first)))
+            parts.append(solve_all(batch, backend, own, precondition, partial(accept, task, request, first)))
     model = Model.from_solutions(task, Solutions.joined(parts))
     if unfinished := [solution for solution in model.solutions.built.values() if not solution.certified]:
         limit = "time_limit" if unfinished[0].status is Status.TIME_LIMIT else "max_iter"
@@ -137,51 +134,3 @@ def _batches(task: Task) -> Iterable[tuple[int, int]]:
     starts = task.sample.segments.starts
     ends = starts.searchsorted(range(BATCH_ROWS, starts[-1], BATCH_ROWS)).tolist()
     return pairwise(dict.fromkeys([0, *ends, len(starts) - 1]))
-
-
-def _accept(task: Task, request: Request, first: int, place: int, solution: Solution) -> None:
-    """Raise unless it was the caller's own limit that left the solution uncertified."""
-    status, certificate, name = solution.status, solution.certificate, solution.backend
-    limit = {Status.ITERATION_LIMIT: request.max_iter, Status.TIME_LIMIT: request.time_limit}.get(status)
-    if limit is not None:
-        return
-    labels, qp = task.labels(first + place), task.qp(first + place)
-    which = "The classes" + (" {!r} and {!r}".format(*labels) if len(task.sides) > 1 else "")
-    if status is Status.UNBOUNDED and qp.ridge is None:
-        raise NotSeparableError(
-            f"{which} are not separable with the {task.kernel.name} kernel, as far as float64 can tell, so a hard "
-            "margin (C=inf) does not exist. Use a finite C, or another kernel.",
-            solution,
-        )
-    if (
-        solution.w is None
-        and is_feasible(qp, solution.alpha)
-        and has_no_margin(qp, solution.alpha, certificate.objective)
-    ):
-        raise no_margin(solution, labels)
-    if status is Status.NON_CONVEX:
-        raise NonConvexError(
-            f"The {task.kernel.name} kernel's matrix is indefinite on this data, so the QP is not convex, and {name} "
-            'cannot solve it. Use a positive semidefinite kernel, or backend="smo" for a stationary point.',
-            solution,
-        )
-    if qp.ridge is not None and solution.convexity is Convexity.INDEFINITE:
-        raise NonConvexError(
-            f"The {task.kernel.name} kernel's matrix is indefinite on this data, so with the squared loss the dual may "
-            "be unbounded. Use a positive semidefinite kernel, a smaller C, or the hinge loss.",
-            solution,
-        )
-    if certificate.floor >= max(WORST_FLOOR, request.tol):
-        raise NotCertifiedError(
-            f"float64 cannot certify this problem: rounding alone moves the KKT conditions by {certificate.floor:.1e} "
-            f"margins or more, and the limit is {WORST_FLOOR:g}. "
-            "Scale the features (to unit variance, say), or lower C.",
-            solution,
-        )
-    found = f"a KKT violation of {certificate.violation:.1e} and a gap of {certificate.gap:.1e}"
-    raise NotCertifiedError(
-        f"{name} ended with status '{status}' and {found if certificate.answered else 'no usable answer'}, against "
-        f"tol={request.tol:g} (it claimed '{solution.claim}'{': ' * bool(solution.message)}{solution.message}). "
-        f"{'Scale the features, lower C, or try' if certificate.answered else 'Try'} another backend.",
-        solution,
-    )

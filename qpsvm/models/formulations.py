@@ -5,7 +5,7 @@ Every decision function is f(x) = (sum_i s[i] a[i] K(x_i, x) + bias) / rho.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,12 +13,11 @@ import numpy as np
 
 from qpsvm._util.arrays import EPS, Array, Index, Mask
 from qpsvm._util.segments import Segments
-from qpsvm.errors import InputError, NotSeparableError
+from qpsvm.errors import InputError
 from qpsvm.kernel.gram import Gram
 from qpsvm.kernel.points import FAR
 from qpsvm.qp.batch import Batch
 from qpsvm.qp.certificate import WORST_FLOOR
-from qpsvm.solving.solution import Solution
 from qpsvm.solving.solutions import Solutions
 
 LOSSES = ("hinge", "squared")
@@ -75,7 +74,9 @@ def _batch(
     if loss == "squared" and size < np.inf:  # The cost of a slack moves from the bound to the diagonal.
         used = upper > 0
         ridge, upper = np.divide(0.5, upper, out=np.zeros(len(p)), where=used), np.where(used, np.inf, 0.0)
-    return Batch(gram, rows, sample.segments, segments, place, p, upper, sign, group, total, margin, largest_margin, ridge)
+    return Batch(
+        gram, rows, sample.segments, segments, place, p, upper, sign, group, total, margin, largest_margin, ridge
+    )
 
 
 def _c_svc(sample: Sample, settings: Settings) -> Batch:
@@ -143,15 +144,6 @@ def _read_one_class(solutions: Solutions) -> Reading:
     each, bias = solutions.certificates, _read(solutions).bias
     doubt = np.minimum(each.violation, WORST_FLOOR) + 8 * each.floor
     return Reading(bias + solutions.certified * (doubt * each.margin + 64 * EPS * np.abs(bias)))
-
-
-def no_margin(solution: Solution, labels: Sequence[Any]) -> NotSeparableError:
-    return NotSeparableError(
-        f"nu-SVC has no margin between the classes {' and '.join(map(repr, labels))}: at this nu their reduced hulls "
-        "overlap, so the optimum is w = 0. Raise nu, choose a more flexible kernel, or use "
-        'formulation="c_svc" (the estimator SVC).',
-        solution,
-    )
 
 
 def _where_bound(at_bound: Mask, ratio: float) -> Mask:

@@ -158,7 +158,9 @@ class Task:
             return Sample(self.gram, np.arange(self.n_rows), Segments([self.n_rows]), y, self.weights)
         classes, halves = Segments(np.bincount(self.y)), self.sides.ravel()
         runs = Segments(classes.sizes[halves])
-        rows = self.y.argsort(kind="stable")[np.arange(runs.starts[-1]) + runs.each(classes.starts[halves] - runs.starts[:-1])]
+        rows = self.y.argsort(kind="stable")[
+            np.arange(runs.starts[-1]) + runs.each(classes.starts[halves] - runs.starts[:-1])
+        ]
         segments = Segments(runs.sizes[::2] + runs.sizes[1::2])
         rows += (apart := segments.each(np.arange(segments.count) * self.n_rows))
         rows.sort()

@@ -58,6 +58,10 @@ class Batch:
     def __len__(self) -> int:
         return self.segments.count
 
+    @property
+    def has_totals(self) -> bool:
+        return bool(np.count_nonzero(self.total))
+
     @cached_property
     def row_norm(self) -> Array:
         norms = self.gram.row_norm[self.rows[self.place]]
@@ -75,7 +79,7 @@ class Batch:
         with np.errstate(divide="ignore", over="ignore"):
             unit = np.minimum(segments.sum(self.upper) / segments.sizes, self.margin / self.curvature)
         unit[(unit == 0) | (unit == np.inf)] = 1.0
-        if not self.total.any():
+        if not self.has_totals:
             return unit
         return np.where(segments.max(self.implied_upper) < np.inf, self._mean_total(), unit)
 

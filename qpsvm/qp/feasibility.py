@@ -52,7 +52,7 @@ def project(qp: QP, alpha: Array, movable: Mask | None = None) -> Array:
 def feasible_start(batch: Batch, guess: Array | None = None) -> Array:
     """A feasible point that differs from the guess, or from zero, in few variables."""
     alpha = np.zeros(len(batch.p)) if guess is None else np.clip(guess, 0.0, batch.upper)
-    if guess is not None or batch.total.any():
+    if guess is not None or batch.has_totals:
         from qpsvm.qp import conditions
 
         conditions.pour(batch.vectors, alpha)

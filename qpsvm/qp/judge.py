@@ -92,8 +92,9 @@ def assess(batch: Batch, alpha: Array, gradient: rounding.Gradient, infeasibilit
     certificates.infeasibility[:] = infeasibility
     for row, fact in enumerate(gradient[1:-1]):
         facts[row] = fact
-    implied_upper = batch.implied_upper if batch.total.any() else _NO_BOUNDS
-    work = np.empty((8, int(batch.segments.sizes.max()) + batch.total.shape[1]))
+    is_implied = batch.has_totals and batch.upper.max() > 2 * np.abs(batch.total).min()
+    implied_upper = batch.implied_upper if is_implied else _NO_BOUNDS
+    work = np.empty((8, batch.segments.longest + batch.total.shape[1]))
     conditions.assess(
         batch.vectors, implied_upper, frozen(alpha), gradient.values, facts, certificates.figures,
         certificates.multipliers, work,

@@ -53,7 +53,7 @@ def first_pass(batch: Batch, alpha: Array) -> tuple[Gradient, Array]:
         place = twins[place]
         repeats = int(np.bincount(place, in_support).max())
     weights, norms = sum_by(place, batch.sign * alpha, len(rows)), gram.row_norm[rows]
-    if twins is None and batch.upper.all():
+    if twins is None and np.count_nonzero(batch.upper) == len(alpha):
         sums = gram.products(rows, parts, weights)
     else:
         used = np.bincount(place, in_support | (batch.upper > 0), len(rows)) > 0

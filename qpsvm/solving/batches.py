@@ -7,8 +7,6 @@ from dataclasses import replace
 from time import perf_counter
 from typing import cast
 
-import numpy as np
-
 from qpsvm._util import threads
 from qpsvm._util.arrays import Array, read_only
 from qpsvm._util.deadline import Deadline
@@ -25,7 +23,7 @@ from qpsvm.solving.solutions import Solutions, Together
 def solve_all(
     batch: Batch, backend: Backend, request: Request, precondition: bool, accept: Callable[[int, Solution], None]
 ) -> Solutions:
-    """`request.start` is for the whole batch. `accept` sees each solution that is not certified, and may raise."""
+    """`request.start` is for the whole batch. `accept` sees each solution that is found by itself, and may raise."""
     deadline, answers = Deadline(request.time_limit), None
     if backend.capabilities.batches and request.refined and precondition:
         answers = cast(BatchBackend, backend).solve_all(batch, request)
@@ -33,7 +31,7 @@ def solve_all(
         solutions, rest = Solutions.blank(batch.segments, batch.total.shape[1]), list(range(len(batch)))
     else:
         solutions = _judged(batch, answers, request.tol, deadline.elapsed)
-        rest = np.flatnonzero(~solutions.certified).tolist()
+        rest = (~solutions.certified).nonzero()[0].tolist()
 
     def solve_one(at: int) -> None:
         k, own = rest[at], batch.segments[rest[at]]
@@ -43,8 +41,7 @@ def solve_all(
             given = answers.backend, Answer(answers.alpha[own].copy(), iterations=int(answers.iterations[k]))
         alone = replace(request, start=start, time_limit=deadline.left)
         solutions[k] = solution = solve_checked(QP.of(batch, k), backend, alone, precondition, given)
-        if not solution.certified:
-            accept(k, solution)
+        accept(k, solution)
 
     # With few QPs, threads are of more use inside each.
     workers = threads.count() if len(rest) > 1 and backend.capabilities.parallel else 1

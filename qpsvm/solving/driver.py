@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from qpsvm._util import threads
 from qpsvm._util.arrays import as_vector, number, read_only, whole_number
 from qpsvm.errors import InputError
 from qpsvm.qp.convexity import Convexity
@@ -22,6 +23,9 @@ from qpsvm.solving.refine import is_futile
 from qpsvm.solving.registry import DEFAULT, get_backend
 from qpsvm.solving.retries import attempts
 from qpsvm.solving.solution import Solution, Status, is_poor
+
+SMALL_SOLVE = 4e9
+"""Multiply-adds of one factorisation, as for 1,600 variables, up to which a second BLAS thread gained nothing."""
 
 ProgressLike = bool | Callable[[Progress], None] | None
 
@@ -64,9 +68,11 @@ def solve_checked(
 ) -> Solution:
     """`solve`, once its options have been checked. `given` is a first answer that is there already, and whose it is."""
     check_capable(backend, qp)
-    job = Job(qp, backend, request, precondition)
-    refusal = _refusal(job, backend)
-    return _solution(job, backend, [refusal] if refusal else attempts(job, backend, given))
+    work = qp.n * (qp.rank or qp.n) ** 2 if backend.capabilities.factored else qp.n**3
+    with threads.one_blas_thread() if work <= SMALL_SOLVE else nullcontext():
+        job = Job(qp, backend, request, precondition)
+        refusal = _refusal(job, backend)
+        return _solution(job, backend, [refusal] if refusal else attempts(job, backend, given))
 
 
 def checked_request(tol: Any, max_iter: Any, time_limit: Any) -> Request:

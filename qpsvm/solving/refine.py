@@ -6,7 +6,7 @@ import numpy as np
 
 from qpsvm import memory
 from qpsvm._util import threads
-from qpsvm._util.arrays import Array, Index, sum_by
+from qpsvm._util.arrays import Array, Index, frozen, sum_by
 from qpsvm._util.deadline import Deadline
 from qpsvm._util.schur import Schur
 from qpsvm.qp.batch import SMALLEST
@@ -141,8 +141,10 @@ def _active_set_steps(qp: QP, now: Verdict, target: float, work: float, deadline
         return alpha, work
     sign, bound = qp.sign[chosen], qp.sign[chosen] * qp.upper[chosen]
     x, low, high, score = sign * alpha[chosen], np.minimum(bound, 0), np.maximum(bound, 0), -sign * now.gradient[chosen]
-    point = method.Point(x, low, high, score, qp.group[chosen], np.empty((groups, 4)), np.zeros(groups), equalities)
-    rows = method.Rows(qp.block(chosen).ravel(), n, every, every, np.zeros(n), x.copy(), np.empty((2, n)))
+    point = method.Point(
+        x, low, high, score, qp.group[chosen].astype(np.intp), np.empty((groups, 4)), np.zeros(groups), equalities
+    )
+    rows = method.Rows(frozen(qp.block(chosen).ravel()), n, every, every, np.zeros(n), x.copy(), np.empty((2, n)))
     factor, rank = method.empty_factor(np.empty((n, n)), n, equalities), qp.gram.rank if qp.ridge is None else None
     target *= now.certificate.margin
     far = RAY_GROWTH * np.abs(x).sum() if x.any() and np.isinf(bound).any() else np.inf

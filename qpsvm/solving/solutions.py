@@ -42,7 +42,9 @@ class Solutions(Sequence[Solution]):
     @classmethod
     def blank(cls, segments: Segments, equalities: int) -> Solutions:
         alpha, count = np.zeros(segments.starts[-1]), segments.count
-        return cls(segments, alpha, Certificates.blank(count, equalities), np.zeros(count, bool), np.zeros(count, np.intp))
+        return cls(
+            segments, alpha, Certificates.blank(count, equalities), np.zeros(count, bool), np.zeros(count, np.intp)
+        )
 
     @classmethod
     def of(cls, solutions: Sequence[Solution]) -> Solutions:

@@ -16,14 +16,9 @@ REUSE_FROM = 64
 """Multiply-adds per kernel value from which copying it is quicker than computing it again."""
 CHEAP_MOST = 5120
 """The largest working set where kernel values are cheap. Taking turns in smaller sets is then no slower."""
-SLICE = 2e8
-"""Steps x variables between two chances to see Ctrl-C, some 0.05 s."""
 FRESH = 5.0
 """New variables in each working set, over the root of n: a round costs n for the choice and fresh^2 for the block."""
 FRESH_RANGE, SMALLEST_SET = (384, 2048), 256
-FEWEST_STEPS, PATIENCE = 4, 0.5
-STEP_OVERHEAD = 400
-"""The fixed cost of one SMO step, in variables."""
 SINGLE_UP_TO = 1e6
 """The row norm up to which a block is stored unscaled."""
 
@@ -46,11 +41,15 @@ class Block(Inner):
             self.most //= 2
         # Rows are packed only as widely as the largest set so far needs, and pages never written take no memory.
         self.K, self.stride = aligned((self.most + 1) * _stride(self.most), np.float32, np.empty), 0
-        self.patience, self.spent = PATIENCE if may_stall else np.inf, 0.0
+        self.patience, self.crawled = costs.PATIENCE if may_stall else np.inf, 0.0
         """The nanoseconds of SMO steps beyond what well-conditioned sets would need."""
-        self.rank, self.rows = qp.gram.rank if qp.gram.rank and qp.ridge is None else qp.n, min(qp.gram.n, 8192)
-        self.hand_over = qp.gram.n * min(qp.gram.cost, 1e3) * 0.06
-        """Nanoseconds for each support vector's float64 row."""
+
+    def _cost_of_pivots(self, state: State, members: int) -> float:
+        """With the float64 rows of the support vectors, which the hand-over needs."""
+        qp, free = self.qp, max(state.free, members // 4)
+        free = min(free, qp.gram.rank) if qp.gram.rank and qp.ridge is None else free
+        rows = qp.gram.n * np.count_nonzero(state.x) * costs.KERNEL * min(qp.gram.cost, costs.DEAREST_ENTRY)
+        return rows + costs.of_pivots(free, min(qp.gram.n, self.most), state.violation / state.margin)
 
     def _load(self, members: Index) -> None:
         """Make K the block of `members`, which start with those that stay, in their old order."""
@@ -79,7 +78,6 @@ class Block(Inner):
         self, state: State, members: Index, target: float, steps: float, deadline: Deadline
     ) -> tuple[Outcome, int]:
         self._load(members)
-        violation = state.violation
         places, point = members, state.point
         if self.qp.ungrouped:
             # A variable with no cost and no bounds joins them. A pair step with it moves one variable alone.
@@ -87,21 +85,24 @@ class Block(Inner):
             vectors = [np.append(vector[members], value) for vector, value in zip(point, slack, strict=False)]
             places, point = np.arange(len(members) + 1), point._make([*vectors, *point[len(slack) :]])
         work = aligned((3 + 2 * len(state.level)) * padded(len(places), np.float32), np.float32)
-        per_step = len(members) + STEP_OVERHEAD
-        by_pivots = costs.of_pivots(min(max(state.free, len(members) // 4), self.rank), self.rows, violation / state.margin)
-        left = self.patience * (by_pivots + self.hand_over * np.count_nonzero(state.x)) - self.spent
-        budget = max(FEWEST_STEPS * len(members), left / (costs.STEP * per_step))
+        per_step, fewest = costs.STEP * (len(members) + costs.STEP_OVERHEAD), costs.FEWEST_STEPS * len(members)
+        budget = fewest + max(self.patience * self._cost_of_pivots(state, len(members)) - self.crawled, 0) / per_step
         taken, why = 0, compiled.LIMIT
         while why == compiled.LIMIT and taken < min(steps, budget) and not deadline.passed:
             threads.checkpoint()
-            limit = int(min(steps - taken, budget - taken + 1, SLICE / per_step))
-            more, why = compiled.descend(self.K, self.stride, self.scale, places, point, state.margin, work, target, limit)
+            limit = int(min(steps - taken, budget - taken + 1, costs.SLICE / per_step))
+            more, why, _, _ = compiled.descend(
+                self.K, self.stride, self.scale, places, point, state.margin, work, target, limit
+            )
             taken += more
         if self.qp.ungrouped:
             state.x[members], state.score[members] = point.x[:-1], point.score[:-1]
-        self.spent += costs.STEP * per_step * max(taken - FEWEST_STEPS * len(members), 0)
+        self.crawled += per_step * max(taken - fewest, 0)
         if taken >= budget:
-            self.patience, self.spent = 4 * self.patience, 0.0  # If it is asked again, the other solver has done no better.
+            self.patience, self.crawled = (
+                4 * self.patience,
+                0.0,
+            )  # If it is asked again, the other solver has done no better.
         return Outcome.REACHED if why == compiled.REACHED else Outcome.STALLED, taken
 
 

@@ -10,8 +10,12 @@ STEP, STEP_OVERHEAD = 0.25, 200
 """An SMO step, for each variable of its working set, and its fixed cost in variables."""
 PIVOT = 0.2
 """A multiply-add of the active-set method."""
+KERNEL, DEAREST_ENTRY = 0.06, 1e3
+"""A float64 multiply-add of a kernel value, and the most of those that an entry is taken to cost."""
 FEWEST_STEPS = 4
 """Steps for each variable of a working set that SMO may always take. A well-conditioned set needs fewer."""
+PATIENCE = 0.06
+"""The part of the cost of pivots that SMO may spend on more steps than those, in all its rounds."""
 SETTLED = 0.05
 """The violation, in margins, below which few variables have yet to meet or leave a bound."""
 SLICE = 5e7

@@ -44,9 +44,6 @@ class Delegate(Inner):
         claim = Claim.INACCURATE if solution.claim is Claim.ITERATION_LIMIT else solution.claim
         return Answer(alpha, claim, 1, solution.message)
 
-    def _subproblem(self, qp: QP, members: Index, alpha: Array, gradient: Array) -> QP:
-        return qp.subproblem(members, alpha, gradient)
-
     def improve(
         self, state: State, members: Index, target: float, steps: float, deadline: Deadline
     ) -> tuple[Outcome, int]:
@@ -54,7 +51,7 @@ class Delegate(Inner):
         sign, alpha = qp.sign[members], np.abs(state.x[members])
         # Taking the multipliers out changes the objective by a constant, and keeps the gradient small.
         level = state.level[qp.group[members]]
-        part = self._subproblem(qp, members, alpha, sign * (level - state.score[members]))
+        part = qp.subproblem(members, alpha, sign * (level - state.score[members]))
         part, tol = replace(bounded(part, alpha, qp.unit), margin=state.margin), min(target / state.margin, 1e-6)
         solution = solve(part, self.backend, tol=tol, time_limit=deadline.left, start=alpha)
 

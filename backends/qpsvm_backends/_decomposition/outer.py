@@ -99,8 +99,11 @@ class Decomposition:
             if self.fallback is not None and self.fallback.wants_to_take_over(state):
                 return Outcome.STALLED
 
-            members, others = state.select(violation, inner.fresh, inner.growth, inner.most)
-            aim = min(max(target, (REDUCTION if len(others) else LAST_REDUCTION) * violation), violation / 2)
+            if qp.n <= inner.whole_up_to and len(state.active) == qp.n:
+                members, others, aim = state.active, state.active[:0], min(target, violation / 2)
+            else:
+                members, others = state.select(violation, inner.fresh, inner.growth, inner.most)
+                aim = min(max(target, (REDUCTION if len(others) else LAST_REDUCTION) * violation), violation / 2)
             before = state.x[members]
             outcome, steps = inner.improve(state, members, aim, self.limit - self.iterations, self.deadline)
             self.iterations += steps

@@ -26,24 +26,27 @@ class Pivots(Inner):
     message = "the active-set method stalled"
 
     def __init__(self, most: int) -> None:
-        self.most, self.fresh, self.rounds = most, FRESH, 0
+        self.most, self.fresh = most, FRESH
 
     def prepare(self, qp: QP) -> None:
-        while self.most > SMALLEST_SET and not memory.fits(whole.peak_bytes(min(self.most, qp.n))):
+        while self.most > SMALLEST_SET and not memory.fits(whole.peak_bytes(*[min(self.most, qp.n)] * 2)):
             self.most //= 2
+        fits = qp.gram.n <= self.most and memory.fits(whole.peak_bytes(qp.n, qp.gram.n))
+        self.whole_up_to = qp.n if fits and not qp.may_be_unbounded else 0
 
     def improve(
         self, state: State, members: Index, target: float, steps: float, deadline: Deadline
     ) -> tuple[Outcome, int]:
         qp, alpha = state.qp, np.abs(state.x[members])
-        part = replace(bounded(qp.restricted(members), alpha, qp.unit), margin=state.margin)
+        part = qp
+        if len(members) < qp.n or not self.whole_up_to:
+            part = replace(bounded(qp.restricted(members), alpha, qp.unit), margin=state.margin)
         if (source := part.gram.compiled()) is None:
             source = MatrixGram(part.gram.dense(), definite=True).compiled()
         gradient, request = -part.sign * state.score[members], Request(time_limit=deadline.left)
         rules = whole.rules_for(part.batch, part.n, request)._replace(
-            gap=np.inf, worst_noise=10 * WORST_FLOOR, steps=float(steps), pivots_first=True
+            gap=np.inf, worst_noise=10 * WORST_FLOOR, steps=float(steps)
         )
         result = whole.run(part.batch, source, alpha, gradient, np.array([target / state.margin]), rules, request)
         state.x[members], state.score[members] = part.sign * alpha, -part.sign * gradient
-        self.rounds += 1
         return Outcome.REACHED if result.ending[0] == whole_loop.SOLVED else Outcome.STALLED, int(result.iterations[0])

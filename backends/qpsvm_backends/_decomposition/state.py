@@ -163,6 +163,8 @@ class Inner(Protocol):
     exact: bool
     """Whether it solves a working set to the rounding floor, whatever the target."""
     message: str
+    whole_up_to: int = 0
+    """Variables up to which it would rather have them all at once, and shrink for itself."""
 
     def wants_to_take_over(self, state: State) -> bool:
         """Whether it would do better from here than a solver that has not stalled."""

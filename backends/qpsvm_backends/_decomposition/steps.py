@@ -66,8 +66,9 @@ def _bar(bars: Any, size: int, place: int, group: int, x: float, low: float, hig
 
 @compiled
 def descend(K: Any, stride: int, scale: float, members: Any, point: Point, margin: float, work: Any, target: float,
-            limit: int) -> tuple[int, int]:  # fmt: skip
-    """Take SMO steps on `members` until no pair violates by more than `target`. Returns the steps, and why it ended.
+            limit: int) -> tuple[int, int, int, int]:  # fmt: skip
+    """Take SMO steps on `members` until no pair violates by more than `target`. Returns the steps, why it ended,
+    and the last pair that it looked at.
 
     x stays in float64. The float32 scores count in margins from their group's level, so that the ones that matter
     are small, and keep their digits.
@@ -85,7 +86,7 @@ def descend(K: Any, stride: int, scale: float, members: Any, point: Point, margi
         score[place], diagonal[place] = (scores[v] - level[group[v]]) / margin, K[place * stride + place]
         _bar(bars, size, place, group[v], x[v], low[v], high[v])
 
-    taken = settled = current = 0
+    taken = settled = current = u = v = 0
     per_unit = scale / margin
     while settled < len(level) and taken < limit:
         rises, falls = bars[2 * current * size :], bars[(2 * current + 1) * size :]
@@ -116,7 +117,7 @@ def descend(K: Any, stride: int, scale: float, members: Any, point: Point, margi
 
     for place in range(q):
         scores[members[place]] = score[place] * margin + level[group[members[place]]]
-    return taken, REACHED if settled == len(level) else BLIND if settled < 0 else LIMIT
+    return taken, REACHED if settled == len(level) else BLIND if settled < 0 else LIMIT, u, v
 
 
 @compiled

@@ -15,6 +15,7 @@ from qpsvm.kernel.compiled.simd import add_atomically, count_of, item
 from qpsvm.kernel.gram import NEGLIGIBLE_SINGLE
 from qpsvm.qp.batch import Vectors
 from qpsvm.qp.conditions import margin_at
+from qpsvm.qp.kkt import RAY
 from qpsvm.solving.active_set import (
     PIVOTS,
     STALLED,
@@ -30,16 +31,18 @@ from qpsvm.solving.active_set import (
     survey,
 )
 from qpsvm_backends._decomposition import costs
+from qpsvm_backends._decomposition.outer import REDUCTION
 from qpsvm_backends._decomposition.selection import choose, duality_gap, shrink
-from qpsvm_backends._decomposition.steps import REACHED, descend
+from qpsvm_backends._decomposition.state import SLACK
+from qpsvm_backends._decomposition.steps import BLIND, LIMIT, descend
 
 UNTRIED, SOLVED, OUT_OF_STEPS, GAVE_UP = range(4)
 """How a QP's solve ended."""
-CURRENT, STEPS, PIVOTING, AIM, IDLE, LOWEST, POLISHED, VIOLATION, SWITCHES, FIELDS = range(10)
-"""The entries of a thread's `state`. CURRENT is one more than the QP that it is on, and PIVOTING is the work that the
+CURRENT, BEGUN, STEPS, PIVOTING, AIM, IDLE, LOWEST, POLISHED, VIOLATION, SWITCHES, CRAWLED, FIELDS = range(12)
+"""The entries of a thread's `state`. CURRENT is the QP that it is on, and PIVOTING is the work that the
 active-set method has left."""
-SLACK, REDUCTION, LAST_REDUCTION = 0.5, 0.2, 1e-4
-"""As in `state.py` and `outer.py`."""
+WHOLE_REDUCTION = 1e-2
+"""`REDUCTION` for a working set that holds every variable. Pivots are the quicker way on from there."""
 EXACT = 1e-6
 """The part of the tolerance that pivots aim at. They reach it with the same last step."""
 IDLE_ROUNDS, MOST_SWITCHES = 200, 40
@@ -47,25 +50,23 @@ IDLE_ROUNDS, MOST_SWITCHES = 200, 40
 
 
 class Rules(NamedTuple):
+    variables: int
+    """The most that any QP has."""
     gap: float
     """The relative duality gap to reach."""
     worst_noise: float
     """It gives up once rounding moves the scores by so many margins."""
-    least_margin: float
-    """Or once the margin is below this part of its largest size."""
     steps: float
     polish_up_to: int
     """Variables up to which pivots always finish."""
     pivots: bool
-    pivots_first: bool
     rank: int
+    chunk: int
+    """QPs that a thread takes at a time, so that two seldom write to one cache line."""
+    finish_up_to: int
+    """Variables up to which it goes on once the optimum is known to be w = 0."""
     fresh: int
     """New variables in each working set, at least."""
-    a: float
-    b: float
-    c: float
-    e: float
-    g: float
 
 
 class Problems(NamedTuple):
@@ -109,8 +110,11 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
     """Go on for some `budget` nanoseconds. Threads share `progress`, the count of QPs begun. False once none is left."""
     state, floats, numbers, equalities = space.state, space.floats, space.whole_numbers, qps.total.shape[1]
     while budget > 0:
-        is_new = state[CURRENT] == 0
-        k = add_atomically(progress, 0, 1) if is_new else int(state[CURRENT]) - 1
+        is_new = not state[BEGUN]
+        if is_new:
+            k = int(state[CURRENT]) + 1
+            state[CURRENT] = add_atomically(progress, 0, rules.chunk) if k % rules.chunk == 0 else k
+        k = int(state[CURRENT])
         if k >= len(problems.tol):
             return False
         if problems.tol[k] == 0:
@@ -128,7 +132,6 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
         if is_new:
             bind(source, own, space.panels)
             _begin(qps, problems, k, point, rows, space, at_hand)
-            state[PIVOTING] = np.inf if rules.pivots_first else 0.0
             moved = 0
             for v in range(n):
                 numbers[4, moved] = v
@@ -153,7 +156,7 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
         for v in range(n if len(problems.gradient) else 0):
             problems.gradient[first + v] = -qps.sign[first + v] * point.score[v]
         problems.ending[k], problems.iterations[k] = ending, int(state[STEPS] + space.factor.state[PIVOTS])
-        state[CURRENT] *= ending == UNTRIED
+        state[BEGUN] = ending == UNTRIED
     return True
 
 
@@ -170,10 +173,10 @@ def _begin(qps: Vectors, problems: Problems, k: int, point: Point, rows: Rows, s
         rows.slot[row] = row if at_hand else -1
     for g in range(len(point.level)):
         point.level[g] = 0.0
-    for field in range(FIELDS):
+    for field in range(BEGUN, FIELDS):
         space.state[field] = 0.0
     forget(space.factor)
-    space.state[CURRENT], space.state[AIM], space.factor.state[PIVOTS] = k + 1, problems.tol[k], 0.0
+    space.state[AIM], space.factor.state[PIVOTS] = problems.tol[k], 0.0
     space.whole_numbers[6, 0] = 0
 
 
@@ -189,7 +192,7 @@ def _fetch(source: Source, own: Any, rows: Rows, variables: Any, space: Space) -
         part = wanted[at : min(at + AT_ONCE, count)]
         evaluate(source, own, space.panels, part, space.K[(before + at) * rows.stride :], rows.stride)
     space.whole_numbers[6, 0] = before + count
-    return count * len(own) * (1 + source.d / 16)
+    return count * len(own) * (costs.GATHER + costs.KERNEL * source.d * (source.term != STORED))
 
 
 @unordered
@@ -202,11 +205,11 @@ def _sizes(x: Any, norm: Any) -> tuple[float, float]:
 
 
 @inline
-def _relative_gap(qps: Vectors, k: int, point: Point) -> float:
+def _objective(qps: Vectors, k: int, point: Point) -> float:
     objective, first = 0.0, qps.starts[k]
     for v in range(len(point.x)):
         objective += point.x[v] * (qps.sign[first + v] * qps.p[first + v] - point.score[v]) / 2
-    return duality_gap(point, qps.ridge[first:]) / max(abs(objective), qps.least_objective[k])
+    return objective
 
 
 @nested
@@ -219,13 +222,17 @@ def _plan(qps: Vectors, problems: Problems, rules: Rules, k: int, point: Point, 
     violation, free = survey(point, active)
     weight, longest = _sizes(point.x, problems.row_norm[first:])
     margin, noise = margin_at(qps, k, point.level, weight * weight), EPS * weight * longest
-    state[VIOLATION], flat = violation / margin, margin < rules.least_margin * qps.largest_margin[k] and not qps.margin
-    if not noise <= rules.worst_noise * margin or (flat and point.equalities == 2):
+    state[VIOLATION] = violation / margin
+    if not noise <= rules.worst_noise * margin:
         return GAVE_UP, 0, 0.0, 0.0, 0.0
+
+    if not qps.margin and point.equalities == 2 and n > rules.finish_up_to:
+        if 2 * abs(_objective(qps, k, point)) <= RAY * weight**2 / 2:
+            return GAVE_UP, 0, 0.0, 0.0, 0.0
 
     target, exact = max(state[AIM] * margin, noise), max(EXACT * problems.tol[k] * margin, 2 * noise)
     if exact < violation <= target:
-        gap = _relative_gap(qps, k, point)
+        gap = duality_gap(point, qps.ridge[first:]) / max(abs(_objective(qps, k, point)), qps.least_objective[k])
         if gap > rules.gap:
             state[AIM] = violation / margin * rules.gap / gap / 2
             target = max(state[AIM] * margin, noise)
@@ -251,7 +258,7 @@ def _plan(qps: Vectors, problems: Problems, rules: Rules, k: int, point: Point, 
         return GAVE_UP, 0, 0.0, 0.0, 0.0
 
     forget(factor)
-    members, fresh = numbers[4, :n], max(rules.fresh, int(free * rules.g))
+    members, fresh = numbers[4, :n], max(rules.fresh, free // 2)
     size = n if n <= 1.5 * fresh else shrink(point, active, SLACK * violation)
     if size <= free + 1.5 * fresh:
         for at in range(size):
@@ -261,6 +268,17 @@ def _plan(qps: Vectors, problems: Problems, rules: Rules, k: int, point: Point, 
         size = choose(point, active[:size], violation, active[:0], free, n, fresh, space.chosen, members, numbers[5],
                       shares)  # fmt: skip
     return UNTRIED, size, violation, margin, target
+
+
+@inline
+def _pair_step(point: Point, rows: Rows, u: int, v: int, apart: float) -> bool:
+    """Raise x[u] and lower x[v] to a bound, if their scores stay `apart` all the way there."""
+    x, cross = point.x, rows.K[start_of(rows, rows.of[u]) + rows.of[v]]
+    up, down = point.high[u] - x[u], x[v] - point.low[v]
+    if not min(up, down) * (diagonal(rows, u) + diagonal(rows, v) - 2 * cross) < apart:
+        return False
+    x[u], x[v] = point.high[u] if up <= down else x[u] + down, point.low[v] if down <= up else x[v] - up
+    return True
 
 
 @nested
@@ -295,26 +313,34 @@ def _smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, 
 
     per_step = costs.STEP * (size + costs.STEP_OVERHEAD)
     by_pivots = costs.of_pivots(min(max(free, size // 4), rules.rank + 8), len(rows.slot), violation / margin)
-    limit = max(rules.e * size, by_pivots / per_step / 3) if rules.pivots else np.inf
+    limit = costs.FEWEST_STEPS * size + max(costs.PATIENCE * by_pivots - state[CRAWLED], 0.0) / per_step
+    limit = limit if rules.pivots else np.inf
     limit = min(limit, costs.SLICE / per_step, rules.steps - state[STEPS] - space.factor.state[PIVOTS])
-    aim = min(max(target / 2, (rules.a if size < n else rules.b) * violation), violation / 2)
+    aim = min(max(target / 2, (REDUCTION if size < n else WHOLE_REDUCTION) * violation), violation / 2)
     for at in range(size):  # SMO's own scores are only float32.
         floats[6, at] = point.score[members[at]]
     work = space.work[: (3 + 2 * len(point.level)) * padded]
     for at in range(len(work)):
         work[at] = 0.0
-    steps, why = descend(block, stride, scale, members[:q], point, margin, work, aim, int(limit))
+    steps, why, riser, faller = descend(block, stride, scale, members[:q], point, margin, work, aim, int(limit))
+    apart = floats[3, riser] - floats[3, faller]
     for at in range(size):
         point.score[members[at]] = floats[6, at]
 
+    is_settled = False
+    if why == BLIND and rules.pivots:  # Often a pair of twins, which one step in float64 settles.
+        state[CRAWLED] += costs.GATHER * size * size + costs.ROUND * n
+        is_settled = riser < n and faller < n and _pair_step(point, rows, riser, faller, apart)
+        state[IDLE] *= not is_settled
     state[STEPS] += steps
+    state[CRAWLED] += max(steps - costs.FEWEST_STEPS * size, 0) * per_step
     spent = steps * per_step + costs.GATHER * size * size
-    rounds_left = np.log(violation / target) / np.log(1 / rules.a)
+    rounds_left = np.log(violation / target) / np.log(1 / REDUCTION)
     whole_round = spent + costs.ROUND * n + costs.PROPAGATE * len(rows.slot) * free
-    is_stalled = why != REACHED and steps * per_step < costs.SLICE / 2
-    is_ending = violation < rules.c * margin and rounds_left * whole_round > by_pivots
+    is_stalled = (why == LIMIT and steps * per_step < costs.SLICE / 2) or (why == BLIND and not is_settled)
+    is_ending = violation < costs.SETTLED * margin and rounds_left * whole_round > by_pivots
     if rules.pivots and (is_stalled or is_ending):
         state[PIVOTING], state[SWITCHES] = 3 * by_pivots * (1 + state[SWITCHES]), state[SWITCHES] + 1
-    elif steps == 0:
+    elif steps == 0 and not is_settled:
         state[IDLE] += IDLE_ROUNDS / 4
     return spent

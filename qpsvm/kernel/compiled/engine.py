@@ -78,7 +78,7 @@ def _layout(points: Points, compress: bool) -> Layout:
 
 def segment_products(source: Source, linear: bool, rows: Index, segments: Segments, weights: Array) -> Array:
     """For each segment of `rows`, K[segment, segment] @ its weights. A `linear` kernel goes through w."""
-    sums, longest = np.empty(len(rows)), int(segments.sizes.max())
+    sums, longest = np.empty(len(rows)), segments.longest
     entries = len(rows) * (1 if linear else np.count_nonzero(weights) / segments.count) * (segments.count > 1)
     arguments = source, linear, frozen(rows, np.intp), segments.starts, weights, sums
 
@@ -136,7 +136,7 @@ class Engine:
         by_norms = (self.term, self.shape) == (loops.DOT, loops.EXP)
         self.source_bias = self.target_bias if by_norms else np.zeros(sources.n)
 
-        largest = float(sources.norms.max())
+        largest = sources.largest_norm
         # Rounding a coordinate moves a distance by far less than the cancellation between norms does.
         limit = DENSE_SPREAD * (4 if by_norms or self.sparse else 1e3)
         self.single = 1e-12 < largest < 1e12 and (not kernel.radial or kernel.spread(sources) <= limit)
