@@ -9,8 +9,12 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from qpsvm import memory
+from qpsvm._util import threads
 from qpsvm._util.deadline import Deadline
+from qpsvm._util.segments import Segments
 from qpsvm.errors import InputError, UnfinishedWarning
 from qpsvm.models.failures import accept
 from qpsvm.models.formulations import FORMULATIONS
@@ -26,8 +30,10 @@ from qpsvm.solving.registry import DEFAULT, get_backend
 from qpsvm.solving.solution import Status
 from qpsvm.solving.solutions import Solutions
 
-BATCH_ROWS = 1 << 17
+BATCH_ROWS = 1 << 16
 """Rows, over all its QPs, from which a batch's vectors outgrow the cache and Python's share is small."""
+FEWEST_EACH = 64
+"""QPs for each thread from which whole batches go to threads. Fewer share only their compiled loops."""
 
 
 def fit(
@@ -109,14 +115,24 @@ def _train(
     warning: type[Warning] = UnfinishedWarning,
 ) -> Model:
     """`fit`, once the input has been checked. `request.start` is for all of the task's QPs."""
-    deadline, parts, done = Deadline(request.time_limit), [], 0
+    deadline, segments = Deadline(request.time_limit), task.sample.segments
+    is_many = backend.capabilities.parallel and segments.count > 1 and segments.starts[-1] > BATCH_ROWS
+    workers = threads.count() if is_many else 1
+    batches = _batches(segments, workers)
+    parts: dict[int, Solutions] = {}
     with watching(progress) as report:
-        for first, last in _batches(task):
-            batch = task.batch(first, last)
-            start = None if request.start is None else request.start[done : (done := done + len(batch.p))]
+
+        def solve_batch(number: int) -> None:
+            (first, last), start = batches[number], request.start
+            if start is not None and len(batches) > 1:
+                start = start[segments.starts[first] : segments.starts[last]]
             own = replace(request, start=start, time_limit=deadline.left, progress=report)
-            parts.append(solve_all(batch, backend, own, precondition, partial(accept, task, request, first)))
-    model = Model.from_solutions(task, Solutions.joined(parts))
+            parts[number] = solve_all(
+                task.batch(first, last), backend, own, precondition, partial(accept, task, request, first)
+            )
+
+        threads.spread(solve_batch, len(batches), workers)
+    model = Model.from_solutions(task, Solutions.joined([parts[number] for number in range(len(batches))]))
     if unfinished := [solution for solution in model.solutions.built.values() if not solution.certified]:
         limit = "time_limit" if unfinished[0].status is Status.TIME_LIMIT else "max_iter"
         worst = max(solution.certificate.violation for solution in unfinished)
@@ -129,8 +145,10 @@ def _train(
     return model
 
 
-def _batches(task: Task) -> Iterable[tuple[int, int]]:
-    """Runs of the task's QPs that have about BATCH_ROWS rows in all."""
-    starts = task.sample.segments.starts
-    ends = starts.searchsorted(range(BATCH_ROWS, starts[-1], BATCH_ROWS)).tolist()
-    return pairwise(dict.fromkeys([0, *ends, len(starts) - 1]))
+def _batches(segments: Segments, workers: int) -> list[tuple[int, int]]:
+    """Runs of QPs, of about equal size and equally many for each thread. A few large QPs use threads better as one."""
+    count = workers * -(-segments.starts[-1] // (workers * BATCH_ROWS))
+    if count == 1 or segments.count < FEWEST_EACH * workers:
+        return [(0, segments.count)]
+    ends = segments.starts.searchsorted(np.arange(1, count) * segments.starts[-1] / count).tolist()
+    return list(pairwise(dict.fromkeys([0, *ends, segments.count])))

@@ -9,7 +9,9 @@ MOST_ROWS, MOST_ROWS_ALONE = 8000, 2000
 """A K of half a GiB, and the largest that pays for a lone QP, whose solver could otherwise work in float32."""
 SMALL_PAIR = 400
 """Rows below which a pair that is solved or tested by itself costs mostly Python."""
-FUNCTION, READING, WRITING, SET_UP = 8, 10, 10, 1.5e6
+BEYOND_CACHE = 4
+"""How much slower a larger K is to write and to read."""
+FUNCTION, READING, WRITING, SET_UP = 8, 10, 14, 1.5e6
 """In multiply-adds: the kernel function beyond its float32 cost; an entry of K read, and written; and Python."""
 PASSES, LINEAR_PASSES = 2.3, 1.3
 """Over the support vectors' rows, by a solver and the judge. With a linear kernel the judge goes through w."""
@@ -29,5 +31,6 @@ def is_worth_storing(sample: Sample, fits: int = 1) -> bool:
         return gram.n <= MOST_ROWS_ALONE or size < SMALL_PAIR
     share = min(max(SUPPORT / size**0.5, LEAST_SUPPORT_ALONE * alone), 1.0)
     cost, passes = (gram.cost + FUNCTION, PASSES) if gram.rank is None else (gram.rank, LINEAR_PASSES)
-    saved = fits * passes * share * size * len(sample.rows) * (cost - READING * (not alone))
-    return saved > SET_UP + gram.n**2 * (cost / 2 + WRITING * (1 + (gram.n > MOST_ROWS_ALONE)))
+    slowdown = 1 if gram.n <= MOST_ROWS_ALONE else BEYOND_CACHE
+    saved = fits * passes * share * size * len(sample.rows) * (cost - slowdown * READING * (not alone))
+    return saved > SET_UP + gram.n**2 * (cost / 2 + slowdown * WRITING)

@@ -39,7 +39,7 @@ class Batch:
 
     gram: Gram
     rows: Index
-    """Each QP's rows of K."""
+    """Each QP's rows of K. One that has them all has them in order."""
     row_segments: Segments
     segments: Segments
     """Those of the variables."""

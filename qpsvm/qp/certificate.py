@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, Mask
+from qpsvm._util.arrays import EPS, Array, Mask
 from qpsvm.qp.feasibility import FEASIBLE
 
 WORST_FLOOR = 1e-3
 """The largest rounding floor that may stand in for the tolerance."""
+LEAST_MARGIN = 1e7 * EPS
+"""A rho below this part of a score's terms is rounding error, against which nothing can be measured."""
 NEAR_OPTIMUM = 100
 """Floors of violation within which a point has about the optimum's floor."""
 

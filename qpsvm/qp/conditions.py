@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm._util.arrays import EPS
 from qpsvm._util.jit import compiled, inline, nested
 from qpsvm.qp.batch import SMALLEST, Vectors
+from qpsvm.qp.certificate import LEAST_MARGIN
 from qpsvm.qp.feasibility import FEASIBLE, GOLDEN, SPECK
 
-LEAST_MARGIN = 1e7 * EPS
-"""A rho below this part of a score's terms is rounding error, against which nothing can be measured."""
 UNLIMITED = 1e30
 """Times the sum of alpha, it stands for an infinite room in a running total."""
 LARGE_GAP, NOTICEABLE_GAP = 1e-4, 1e-7
@@ -38,8 +36,7 @@ def _add(total: float, lost: float, term: float) -> tuple[float, float]:
 def _shortfall(qps: Vectors, k: int, alpha: Any, g: int) -> tuple[float, float]:
     missing, lost = qps.total[k, g], 0.0
     for v in range(qps.starts[k], qps.starts[k + 1]):
-        if alpha[v] != 0 and qps.group[v] == g:
-            missing, lost = _add(missing, lost, -qps.sign[v] * alpha[v])
+        missing, lost = _add(missing, lost, -qps.sign[v] * alpha[v] * (qps.group[v] == g))
     return missing, lost
 
 
@@ -116,9 +113,10 @@ def _extremes(group: Any, score: Any, rise: Any, fall: Any, g: int, equalities: 
     """A group's lowest score among the variables that can fall, and its highest among those that can rise."""
     bottom, top = (np.inf, -np.inf) if g < equalities else (0.0, 0.0)
     for v in range(len(score)):
-        if group[v] == g:
-            top = max(top, score[v] if rise[v] > 0 else -np.inf)
-            bottom = min(bottom, score[v] if fall[v] > 0 else np.inf)
+        if (group[v] == g) & (rise[v] > 0) & (score[v] > top):
+            top = score[v]
+        if (group[v] == g) & (fall[v] > 0) & (score[v] < bottom):
+            bottom = score[v]
     return bottom, top
 
 
@@ -139,7 +137,7 @@ def _conditions(group: Any, ridge: Any, work: Any, mass: float, multipliers: Any
             continue
         near = 0
         for v in range(n):
-            if group[v] == g and bottom <= score[v] <= top:
+            if (group[v] == g) & (bottom <= score[v]) & (score[v] <= top):
                 work[3, near], work[4, near], work[5, near] = score[v], min(rise[v], most), min(fall[v], most)
                 work[6, near] = ridge[v] if smooth else 0.0
                 near += 1
@@ -151,14 +149,16 @@ def _conditions(group: Any, ridge: Any, work: Any, mass: float, multipliers: Any
     gap = 0.0
     for v in range(n):
         excess = score[v] - (multipliers[group[v]] if group[v] < equalities else 0.0)
-        gap += gain(excess, rise[v], fall[v], ridge[v] if smooth else 0.0)
+        gap += gain(excess, work[1 + int(excess <= 0), v], ridge[v] if smooth else 0.0)
     return violation, gap
 
 
 @inline
-def gain(excess: float, rise: float, fall: float, ridge: float) -> float:
-    """What a variable could gain by itself. Summed, that bounds the objective's error, for any multipliers."""
-    move = rise if excess > 0 else fall
+def gain(excess: float, move: float, ridge: float) -> float:
+    """What a variable could gain by itself, with room to `move` so far the way that it is pushed.
+
+    Summed, that bounds the objective's error, for any multipliers.
+    """
     if not move > 0 or excess == 0:
         return 0.0
     if ridge == 0:
@@ -206,7 +206,8 @@ def assess(qps: Vectors, implied_upper: Any, alpha: Any, gradient: Any, facts: A
             most = implied_upper[v] if len(implied_upper) else np.inf
             up, down = min(qps.upper[v] - alpha[v], most), min(alpha[v], most)
             work[0, v - first] = -qps.sign[v] * gradient[v]
-            work[1, v - first], work[2, v - first] = (up, down) if qps.sign[v] > 0 else (down, up)
+            positive = int(qps.sign[v] > 0)
+            work[2 - positive, v - first], work[1 + positive, v - first] = up, down
         objective = quadratic + (linear + lost)
         violation, gap = _conditions(group, ridge, work, mass, multipliers[k])
         margin, gap = margin_at(qps, k, multipliers[k], terms), gap + mismatch

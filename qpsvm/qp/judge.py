@@ -11,12 +11,14 @@ from qpsvm._util.arrays import Array, Mask, as_vector, dot, frozen
 from qpsvm.errors import InputError
 from qpsvm.qp import rounding
 from qpsvm.qp.batch import Batch
-from qpsvm.qp.certificate import NO_ANSWER, WORST_FLOOR, Certificate, Certificates
+from qpsvm.qp.certificate import LEAST_MARGIN, NO_ANSWER, WORST_FLOOR, Certificate, Certificates
 from qpsvm.qp.feasibility import FEASIBLE, infeasibility, project
 from qpsvm.qp.problem import QP
 
 HARMLESS_FLOOR = 5e-7
 """A worst-case floor above this, which is half the default tolerance, is sharpened."""
+HARMLESS_AT_ZERO = WORST_FLOOR / 2
+"""The same for a one-class model with w = 0, whose unit is itself only a multiple of the rounding error."""
 _NO_BOUNDS = np.empty(0)
 
 
@@ -68,21 +70,31 @@ def examine(qp: QP, alpha: Array, w: Array | None = None) -> Verdict:
 def examine_all(batch: Batch, alpha: Array, tol: float) -> tuple[Certificates, Mask]:
     """The certificates by one pass, and which of them are final and within `tol`. The others need `examine`."""
     with np.errstate(all="ignore"):
-        certificates = assess(batch, alpha, rounding.first_pass(batch, alpha)[0], infeasibility(batch, alpha))
-        final = (certificates.floor <= HARMLESS_FLOOR) & np.isfinite(certificates.objective + certificates.gap)
+        gradient = rounding.first_pass(batch, alpha)[0]
+        certificates = assess(batch, alpha, gradient, infeasibility(batch, alpha))
+        final = _is_sharp_enough(batch, certificates, gradient) & np.isfinite(certificates.objective + certificates.gap)
     return certificates, final & certificates.meet(tol) & (certificates.violation <= tol)
 
 
 def _of_feasible(qp: QP, alpha: Array, w: Array | None, error: float) -> Verdict:
     for gradient in rounding.from_alpha(qp, alpha) if w is None else rounding.from_witness(qp, alpha, w):
-        certificate = assess(qp.batch, alpha, gradient, error)[0]
-        if not certificate.floor > HARMLESS_FLOOR:
+        certificates = assess(qp.batch, alpha, gradient, error)
+        if _is_sharp_enough(qp.batch, certificates, gradient)[0]:
             break
+    certificate = certificates[0]
     noise = gradient.noise / certificate.margin
     if not gradient.tight:
         return Verdict(certificate, alpha, gradient.values, min(certificate.floor, noise))
     floor = max(certificate.floor, min(noise, WORST_FLOOR))  # A solver gets the room that it needs, up to the limit.
     return Verdict(replace(certificate, floor=floor), alpha, gradient.values, floor)
+
+
+def _is_sharp_enough(batch: Batch, certificates: Certificates, gradient: rounding.Gradient) -> Mask:
+    harmless: Any = HARMLESS_FLOOR
+    if batch.margin is None and batch.total.shape[1] == 1:
+        is_zero = certificates.margin * np.abs(batch.total[:, 0]) <= 2 * LEAST_MARGIN * gradient.terms
+        harmless = np.where(is_zero, HARMLESS_AT_ZERO, HARMLESS_FLOOR)
+    return ~(certificates.floor > harmless)
 
 
 def assess(batch: Batch, alpha: Array, gradient: rounding.Gradient, infeasibility: Any) -> Certificates:

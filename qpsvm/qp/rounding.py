@@ -48,7 +48,7 @@ class Gradient(NamedTuple):
 def first_pass(batch: Batch, alpha: Array) -> tuple[Gradient, Array]:
     """The gradient by one float64 pass, with a bound that costs nothing more, and each variable's own such bound."""
     gram, segments, rows, parts, place = batch.gram, batch.segments, batch.rows, batch.row_segments, batch.place
-    in_support, repeats, twins = alpha != 0, 2, gram.twins() if len(rows) == gram.n else None
+    in_support, repeats, twins = alpha != 0, 2, gram.twins() if parts.starts[1] == len(rows) == gram.n else None
     if twins is not None:  # Identical rows are evaluated once.
         place = twins[place]
         repeats = int(np.bincount(place, in_support).max())
@@ -93,7 +93,7 @@ def from_alpha(qp: QP, alpha: Array) -> Iterator[Gradient]:
     variables, rows, at = that_matter(error)
     columns, sizes = _merged(columns, sizes)
     bounds = gram.error_bound(rows, columns, sizes, repeats, sharp=True)
-    error[variables] = bounds[at] + 3 * ROUNDOFF * own_size[variables]
+    error[variables] = np.minimum(error[variables], bounds[at] + 3 * ROUNDOFF * own_size[variables])
     yield gradient._replace(error=2 * float(error[variables].max(initial=0.0)))
 
     variables, rows, at = that_matter(error)

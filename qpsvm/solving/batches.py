@@ -39,6 +39,8 @@ def solve_all(
         given = None
         if answers is not None and answers.solved[k]:  # That is its first answer, and it is graded on it.
             given = answers.backend, Answer(answers.alpha[own].copy(), iterations=int(answers.iterations[k]))
+        elif answers is not None and deadline.passed:
+            start = answers.alpha[own].copy()
         alone = replace(request, start=start, time_limit=deadline.left)
         solutions[k] = solution = solve_checked(QP.of(batch, k), backend, alone, precondition, given)
         accept(k, solution)

@@ -53,6 +53,9 @@ LOWERED: dict[str, Any] = {
     "qpsvm_backends._decomposition.whole.FEWEST_FRESH": 4,
     "qpsvm_backends._decomposition.whole.THREADED_FROM": 0,
     "qpsvm.models.fitting.BATCH_ROWS": 50,
+    "qpsvm.models.fitting.FEWEST_EACH": 1,
+    "qpsvm.kernel.gram.LONG_PIECE": 50,
+    "qpsvm.kernel.on_rows.ONE_THREAD_UP_TO": 10,
     "qpsvm.models.sharing.MOST_ROWS_ALONE": 10,
 }
 

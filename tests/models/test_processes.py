@@ -156,8 +156,8 @@ def test_importing_qpsvm_loads_nothing_heavy():
     assert not heavy & loaded_after("qpsvm.fit, qpsvm.solve, qpsvm.load")
 
 
-def test_general_backends_on_small_data_load_no_numba():
+def test_general_backends_on_small_data_load_neither_the_fast_solver_nor_scikit_learn():
     fit = "qpsvm.fit([[x] for x in range(300)], [x % 3 for x in range(300)], name).predict([[1]])"
     loaded = loaded_after(f"[{fit} for name in ('cvxopt', 'osqp', 'piqp', 'slsqp', 'ipm')]")
     assert "cvxopt" in loaded
-    assert not {"numba", "sklearn", "pandas"} & loaded
+    assert not {"qpsvm.kernel.compiled.engine", "sklearn", "pandas"} & loaded

@@ -112,6 +112,7 @@ def test_the_deep_run_judges_the_models_in_the_middle_of_a_path(monkeypatch):
 def test_the_deep_run_finds_a_default_backend_that_gives_up(monkeypatch):
     gives_up = qpsvm.get_backend(lambda qp, request: None)
     monkeypatch.setattr(type(qpsvm.get_backend("auto")), "choices", lambda self, qp: [gives_up])
+    monkeypatch.setattr(type(qpsvm.get_backend("auto")), "solve_all", lambda self, batch, request: None)
     assert trials.examine_default(PROBLEM)[0].outcome == "missed"
 
 

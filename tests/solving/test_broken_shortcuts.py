@@ -34,6 +34,15 @@ def scores_are_never_refreshed(refresh):
     return broken
 
 
+def answers_are_rounded(solve_some):
+    def broken(source, qps, problems, *rest):
+        more = solve_some(source, qps, problems, *rest)
+        problems.alpha[:] = problems.alpha.round(3)
+        return more
+
+    return broken
+
+
 BREAKS = {
     "qpsvm.kernel.compiled.engine.Engine.sums": single_precision_is_off,
     "qpsvm.kernel.on_rows.KernelGram.fill": blocks_are_halved,
@@ -44,7 +53,8 @@ BREAKS = {
     SMO + "state.State.alpha": lambda right: lambda state: right(state).round(3),
     SMO + "state.HARMLESS_DRIFT": lambda right: 1e30,
     SMO + "refresh._could_matter": lambda right: lambda qp, *_: np.zeros(qp.n, bool),
-    SMO + "interior.NEGLIGIBLE": lambda right: 0.1,
+    SMO + "whole.rules_for": lambda right: lambda *args: right(*args)._replace(rank=0, fewest_fresh=1),
+    SMO + "whole_loop.solve_some": answers_are_rounded,
     "qpsvm.qp.presolve._identities": lambda right: lambda qp, twins: 2 * (twins[qp.index] // 3) + (qp.sign > 0),
     "qpsvm.qp.presolve._fill_in_turn": lambda right: lambda *args: right(*args) * 0.999,
     "qpsvm.qp.presolve.scaled": lambda right: lambda qp: right(right(qp).restricted(np.arange(qp.n), p=qp.p * 2)),
@@ -57,6 +67,7 @@ PROBLEMS = [
     Problem(kernel="rbf", rows=90, features=8, C=10.0, route="path"),
     Problem("epsilon_svr", "poly", rows=60, C=1e4, route="warm"),
     Problem("nu_svc", "laplacian", rows=90, features=3),
+    Problem(kernel="rbf", rows=14, features=3, C=10.0),
     Problem(shape="raw_table", rows=60, features=5, C=10.0),
 ]
 

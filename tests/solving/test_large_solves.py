@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 import qpsvm
 from qpsvm.qp import presolve
-from qpsvm_backends._decomposition import interior, refresh, state
+from qpsvm_backends._decomposition import pivots, refresh, state
 
 TOL = 1e-6
 
@@ -116,7 +116,7 @@ def test_a_solver_that_updates_its_scores_ends_at_the_optimum_by_itself(formulat
     X, y = data(formulation, 3000, 4)
     anchorings = calls_of(monkeypatch, refresh, "_anchored")
     updates = [calls_of(monkeypatch, caller, "from_anchor") for caller in (state, refresh)]
-    model = qpsvm.fit(X, y, formulation=formulation, gamma=0.5)
+    model = qpsvm.fit(X, y, qpsvm.get_backend("smo", newton=False), formulation=formulation, gamma=0.5)
     assert anchorings[0].rough.any()
     assert any(updates)
     assert model.solution.raw.violation <= TOL
@@ -125,12 +125,11 @@ def test_a_solver_that_updates_its_scores_ends_at_the_optimum_by_itself(formulat
 
 @pytest.mark.parametrize("formulation", ["c_svc", "epsilon_svr", "nu_svr"])
 def test_a_low_rank_kernel_that_stalls_smo_is_solved_for_the_true_kernel(formulation, monkeypatch):
-    X, y = data(formulation, 2000, 3)
+    X, y = data(formulation, 2100, 3)
     options = {"kernel": "poly", "degree": 3, "gamma": 1.0, "coef0": 1.0}
-    factors = calls_of(monkeypatch, interior, "low_rank")
+    rounds = calls_of(monkeypatch, pivots.Pivots, "improve")
     model, K = qpsvm.fit(X, y, "smo", formulation=formulation, C=1000, **options), kernel_matrix(X, **options)
-    assert factors[0].shape[1] < 40  # There are 20 monomials.
-    assert_allclose(factors[0] @ factors[0].T, K, rtol=0, atol=1e-12 * K.max())
+    assert rounds
     assert_optimal(model, X, K, textbook_qp(formulation, y, np.ones(len(y)), C=1000))
 
 

@@ -34,7 +34,8 @@ def duality_gap(point: Point, ridge: Any) -> float:
     x, low, high, score, group, _, level, _ = point
     gap = 0.0
     for v in range(len(x)):
-        gap += gain(score[v] - level[group[v]], high[v] - x[v], x[v] - low[v], ridge[v] if len(ridge) else 0.0)
+        excess = score[v] - level[group[v]]
+        gap += gain(excess, high[v] - x[v] if excess > 0 else x[v] - low[v], ridge[v] if len(ridge) else 0.0)
     return gap
 
 
@@ -61,9 +62,11 @@ def _share_out(counts: Any, violators: int, quota: float) -> None:
     rest = quota - left
     for place in range(BINS):
         count = counts[place]
+        if not count:
+            continue
         first = min(count, left)
         second = min((count - first) * thin, rest)
-        counts[place], left, rest = (first + second) / count if count else 0.0, left - first, rest - second
+        counts[place], left, rest = (first + second) / count, left - first, rest - second
 
 
 @compiled

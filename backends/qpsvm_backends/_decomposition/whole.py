@@ -55,22 +55,21 @@ def rules_for(batch: Batch, variables: int, request: Request, pivots: bool = Tru
         rank=batch.gram.rank if batch.gram.rank and batch.ridge is None else variables,
         chunk=max(min(CHUNK_VARIABLES // variables, len(batch) // 16), 1),
         finish_up_to=refine.WORTH_FINISHING,
-        fresh=max(int(FRESH * variables**0.5), FEWEST_FRESH),
+        fresh=float(FRESH),
+        fewest_fresh=FEWEST_FRESH,
     )
 
 
 def run(
     batch: Batch, source: Source, alpha: Array, gradient: Array, tol: Array, rules: Rules, request: Request
 ) -> Problems:
-    """Improve `alpha` in place, for the QPs whose `tol` is not zero. One that the time limit cuts short stays UNTRIED."""
-    ending, iterations, deadline = (
-        np.zeros(len(batch), np.intp),
-        np.zeros(len(batch), np.intp),
-        Deadline(request.time_limit),
-    )
+    """Improve `alpha` in place, for the QPs whose `tol` is not zero. The time limit may leave some UNFINISHED."""
+    deadline, (ending, iterations) = Deadline(request.time_limit), np.zeros((2, len(batch)), np.intp)
     indices = frozen(batch.rows, np.intp), batch.row_segments.starts, frozen(batch.place, np.intp)
     problems = Problems(*indices, frozen(batch.row_norm), tol, gradient, alpha, ending, iterations)
-    variables, rows = rules.variables, min(batch.row_segments.longest, rules.variables)
+    variables, rows = rules.variables, batch.row_segments.longest
+    if rows > variables:
+        rows = int(batch.row_segments.sizes.max(where=tol > 0, initial=1))
     workers = min(threads.count(), len(batch)) if len(batch) > 1 and len(batch.p) >= THREADED_FROM else 1
     while workers > 1 and not memory.fits(workers * peak_bytes(variables, rows)):
         workers -= 1
@@ -78,9 +77,11 @@ def run(
 
     def work(_: int) -> None:
         space, more = _space(source, variables, rows, batch.total.shape[1]), True
+        budget = 1.0 if request.progress else costs.SLICE  # The first report comes after one round.
         while more and not deadline.passed:
             threads.checkpoint()
-            more = whole_loop.solve_some(source, batch.vectors, problems, rules, space, progress, costs.SLICE)
+            more = whole_loop.solve_some(source, batch.vectors, problems, rules, space, progress, budget)
+            budget = costs.SLICE
             if request.progress:
                 steps, violation = space.state[[whole_loop.STEPS, whole_loop.VIOLATION]].tolist()
                 request.progress(Progress(int(steps), violation, request.tol, int(np.count_nonzero(space.floats[0]))))
@@ -96,7 +97,8 @@ def peak_bytes(variables: int, rows: int) -> float:
 
 def _space(source: Source, variables: int, rows: int, equalities: int) -> Space:
     """Pages that are never written take no memory."""
-    room, groups, wide = variables + AT_ONCE, equalities + 1, padded(variables + 1, np.float32) + padded(1, np.float32)
+    room, groups = max(variables, rows) + AT_ONCE, equalities + 1
+    wide = padded(variables + 1, np.float32) + padded(1, np.float32)
     sizes = padded(source.workspace(rows), np.float64), rows * (padded(rows, np.float64) + padded(1, np.float64))
     side = min(variables | 1, MOST_MEMBERS)
     large = aligned(sum(sizes) + (variables + 4 + 2 * groups) * wide // 2 + side**2, np.float64, np.empty)

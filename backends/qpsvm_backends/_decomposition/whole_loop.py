@@ -36,7 +36,7 @@ from qpsvm_backends._decomposition.selection import choose, duality_gap, shrink
 from qpsvm_backends._decomposition.state import SLACK
 from qpsvm_backends._decomposition.steps import BLIND, LIMIT, descend
 
-UNTRIED, SOLVED, OUT_OF_STEPS, GAVE_UP = range(4)
+UNFINISHED, SOLVED, OUT_OF_STEPS, GAVE_UP = range(4)
 """How a QP's solve ended."""
 CURRENT, BEGUN, STEPS, PIVOTING, AIM, IDLE, LOWEST, POLISHED, VIOLATION, SWITCHES, CRAWLED, FIELDS = range(12)
 """The entries of a thread's `state`. CURRENT is the QP that it is on, and PIVOTING is the work that the
@@ -65,8 +65,9 @@ class Rules(NamedTuple):
     """QPs that a thread takes at a time, so that two seldom write to one cache line."""
     finish_up_to: int
     """Variables up to which it goes on once the optimum is known to be w = 0."""
-    fresh: int
-    """New variables in each working set, at least."""
+    fresh: float
+    fewest_fresh: int
+    """New variables in each working set: over the root of n, and at least."""
 
 
 class Problems(NamedTuple):
@@ -75,7 +76,7 @@ class Problems(NamedTuple):
     place: Index
     row_norm: Array
     tol: Array
-    """In margins. A QP whose entry is zero is left UNTRIED."""
+    """In margins. A QP whose entry is zero is left UNFINISHED."""
     gradient: Array
     """At the start, and then at the end. Empty if it is not known."""
     alpha: Array
@@ -138,10 +139,10 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
                 moved += point.x[v] != rows.base[v]
             budget -= _fetch(source, own, rows, numbers[4, :moved], space)
             propagate(point, rows)
-        ending, spent = UNTRIED, np.inf
-        while ending == UNTRIED and (budget > 0 or spent == np.inf):
+        ending, spent = UNFINISHED, np.inf
+        while ending == UNFINISHED and (budget > 0 or spent == np.inf):
             ending, size, violation, margin, target = _plan(qps, problems, rules, k, point, space)
-            if ending != UNTRIED:
+            if ending != UNFINISHED:
                 break
             if state[PIVOTING] > 0:
                 budget -= _fetch(source, own, rows, space.factor.members[:size], space)
@@ -156,7 +157,7 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
         for v in range(n if len(problems.gradient) else 0):
             problems.gradient[first + v] = -qps.sign[first + v] * point.score[v]
         problems.ending[k], problems.iterations[k] = ending, int(state[STEPS] + space.factor.state[PIVOTS])
-        state[BEGUN] = ending == UNTRIED
+        state[BEGUN] = ending == UNFINISHED
     return True
 
 
@@ -247,18 +248,18 @@ def _plan(qps: Vectors, problems: Problems, rules: Rules, k: int, point: Point, 
     if state[PIVOTING] > 0:
         size = enter(point, factor, violation, free, exact, rules.rank)
         if size > 0:
-            return UNTRIED, size, violation, margin, target
+            return UNFINISHED, size, violation, margin, target
         if violation <= target:
             return SOLVED, 0, 0.0, 0.0, 0.0
         state[PIVOTING], state[SWITCHES] = 0.0, state[SWITCHES] + (size == STALLED) * MOST_SWITCHES // 4
     if violation < state[LOWEST] / 2 or state[LOWEST] == 0:
         state[LOWEST], state[IDLE] = violation, 0.0
     state[IDLE] += 1
-    if state[IDLE] > IDLE_ROUNDS + 4 * n / rules.fresh or state[SWITCHES] > MOST_SWITCHES:
+    if state[IDLE] > IDLE_ROUNDS + 4 * n / rules.fewest_fresh or state[SWITCHES] > MOST_SWITCHES:
         return GAVE_UP, 0, 0.0, 0.0, 0.0
 
     forget(factor)
-    members, fresh = numbers[4, :n], max(rules.fresh, free // 2)
+    members, fresh = numbers[4, :n], max(rules.fewest_fresh, int(rules.fresh * np.sqrt(n)), free // 2)
     size = n if n <= 1.5 * fresh else shrink(point, active, SLACK * violation)
     if size <= free + 1.5 * fresh:
         for at in range(size):
@@ -267,7 +268,7 @@ def _plan(qps: Vectors, problems: Problems, rules: Rules, k: int, point: Point, 
         shares = space.shares[: 2 * len(point.level)]
         size = choose(point, active[:size], violation, active[:0], free, n, fresh, space.chosen, members, numbers[5],
                       shares)  # fmt: skip
-    return UNTRIED, size, violation, margin, target
+    return UNFINISHED, size, violation, margin, target
 
 
 @inline

@@ -163,7 +163,7 @@ def products(source: Source, linear: bool, rows: Any, starts: Any, weights: Any,
             _linear_products(source, own, own_weights, sums[starts[k] :], space[: source.d])
             continue
         if source.term == STORED and len(own) == source.d:
-            _whole_products(source.values, own_weights, sums, K)
+            _whole_products(source.values, own_weights, sums[starts[k] :], K)
             continue
         stride, count = stride_of(len(own), WIDTH), 0
         total = K[AT_ONCE * stride : (AT_ONCE + 1) * stride]

@@ -1,0 +1,110 @@
+"""Many QPs in one call: each pair's answer is the one that it would get alone, and is judged as it would be alone."""
+
+import pickle
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.datasets import make_blobs
+
+import qpsvm
+from qpsvm.models import fitting, sharing
+from qpsvm.testing import Oracle
+from qpsvm_backends.smo import Smo
+
+KERNELS = {
+    "linear": {},
+    "poly": {"gamma": 0.1, "coef0": 1.0},
+    "rbf": {"gamma": 0.1},
+    "laplacian": {"gamma": 0.1},
+    "sigmoid": {"gamma": 0.02},
+}
+MODELS = [{"C": 10.0}, {"formulation": "nu_svc", "nu": 0.4}, {"intercept": False}, {"loss": "squared", "C": 0.1}]
+
+
+def blobs(rows=150, classes=5, d=9):
+    X, y = make_blobs(rows, d, centers=classes, cluster_std=4.0, random_state=0)
+    return X / 4, y
+
+
+@pytest.fixture(params=["evaluated", "stored"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(fitting, "is_worth_storing", lambda *_: request.param == "stored")
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_each_pair_of_a_batch_is_what_the_oracle_and_a_fresh_judge_find(kernel, model, either_way):
+    (X, y), options = blobs(), {"kernel": kernel, **KERNELS[kernel], **model}
+    weights = np.random.default_rng(0).choice([0.0, 1.0, 1.0, 2.5], len(y))
+    fitted, task = qpsvm.fit(X, y, sample_weight=weights, **options), qpsvm.Task(X, y, sample_weight=weights, **options)
+    assert not fitted.solutions.built
+    for pair, solution in enumerate(fitted.solutions):
+        rows, fresh = task.rows(pair), qpsvm.certify(task.qp(pair), solution)
+        assert_array_equal(rows, np.flatnonzero(np.isin(y, task.pairs[pair])))
+        assert Oracle(X[rows], y[rows], sample_weight=weights[rows], **options).objections(solution) == []
+        assert solution.convexity is qpsvm.solve(task.qp(pair)).convexity
+        assert solution.certificate.floor == pytest.approx(fresh.floor, rel=1e-6)
+        assert solution.certificate.objective == pytest.approx(fresh.objective, rel=1e-12)
+        assert_allclose(solution.certificate.multipliers, fresh.multipliers, atol=1e-9)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_neither_sharing_nor_the_size_of_a_batch_changes_the_model(layout, either_way, monkeypatch):
+    X, y = blobs(400, 12)
+    expected = qpsvm.fit(X, y, "cvxopt", gamma=0.1).decision_function(X, "ovo")
+    whole = qpsvm.fit(layout(X), y, gamma=0.1)
+    monkeypatch.setattr(fitting, "BATCH_ROWS", 400)
+    monkeypatch.setattr(fitting, "FEWEST_EACH", 1)
+    for model in whole, qpsvm.fit(layout(X), y, gamma=0.1), qpsvm.path(layout(X), y, [0.3, 1], gamma=0.1)[1]:
+        assert_allclose(model.decision_function(X, "ovo"), expected, atol=1e-7)
+
+
+def test_small_pairs_with_many_features_share_one_matrix_and_large_ones_with_few_do_not():
+    assert sharing.is_worth_storing(qpsvm.Task(*blobs(400, 40, 500)).sample)
+    assert not sharing.is_worth_storing(qpsvm.Task(*blobs(6000, 5, 4)).sample)
+
+
+@dataclass(frozen=True)
+class SpoilsOnePair(Smo):
+    def solve_all(self, batch, request):
+        answers = super().solve_all(batch, request)
+        if len(batch) > 1:
+            answers.alpha[batch.segments[3]] = 0.0
+        return replace(answers, backend=self)
+
+
+def test_a_wrong_answer_in_a_batch_counts_as_that_pairs_first():
+    X, y = blobs()
+    model = qpsvm.fit(X, y, SpoilsOnePair())
+    assert [solution.rescued for solution in model.solutions] == [pair == 3 for pair in range(10)]
+    assert model.solutions[3].raw.objective == 0
+    assert_allclose(model.decision_function(X), qpsvm.fit(X, y, "cvxopt").decision_function(X), atol=1e-7)
+
+
+def test_solutions_read_like_a_tuple():
+    model = qpsvm.fit(*blobs())
+    solutions = model.solutions
+    assert solutions[-1] is solutions[9] is list(solutions)[9]
+    assert solutions[2:4] == (solutions[2], solutions[3])
+    with pytest.raises(IndexError):
+        solutions[10]
+    assert [each.certificate for each in pickle.loads(pickle.dumps(model)).solutions] == [
+        each.certificate for each in solutions
+    ]
+
+
+def test_max_iter_holds_for_each_pair_of_a_batch():
+    with pytest.warns(qpsvm.UnfinishedWarning):
+        model = qpsvm.fit(*blobs(), max_iter=3)
+    assert [(each.status, each.iterations) for each in model.solutions] == [("iteration_limit", 3)] * 10
+
+
+def test_no_margin_suggests_scaling_only_where_the_columns_are_uneven():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    for stretch, advised in (1, False), (1000, True):
+        with pytest.raises(qpsvm.NotSeparableError) as caught:
+            qpsvm.fit(np.tile(X * [stretch, 1], (2, 1)), np.repeat([0, 1], 60), formulation="nu_svc")
+        assert ("scale them first" in str(caught.value)) == advised
