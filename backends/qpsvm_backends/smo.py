@@ -40,11 +40,11 @@ class Smo:
         whole_number(self.working_set, "working_set", 8)
 
     def solve_all(self, batch: Batch, request: Request) -> Answers | None:
-        from qpsvm_backends._decomposition import whole, whole_loop
+        from qpsvm_backends._decomposition.small import batch as small
 
-        if (result := whole.solve(batch, request, self.working_set, self.newton)) is None:
+        if (result := small.solve(batch, request, self.working_set, self.newton)) is None:
             return None
-        return Answers(self, result.alpha, result.ending == whole_loop.SOLVED, result.iterations)
+        return Answers(self, result.alpha, result.solved, result.iterations)
 
     def solve(self, qp: QP, request: Request) -> Answer:
         deadline = Deadline(request.time_limit)

@@ -66,7 +66,7 @@ def renumbered(places: Index, n: int) -> tuple[Index, Index]:
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -60,7 +60,7 @@ def _rotate(top: Any, low: Any, to: Any, cosine: float, sine: float) -> None:
 
 @nested
 def remove(R: Any, m: int, k: int, solved: Any, spare: Any) -> None:
-    """Take row and column k out of H, by Givens rotations. Each row of `solved` is R'^-1 times a vector, and stays so."""
+    """Take row and column k out of H, by Givens rotations. `solved` holds R'^-1 times some vectors, and goes along."""
     for i in range(k + 1):
         row, rest = R[i, k : m - 1], spare[: m - 1 - k]
         _copy(rest, R[i, k + 1 : m])

@@ -35,9 +35,6 @@ class Segments:
         """The median of each segment's sizes that are not zero, which no outlier inflates."""
         if not np.count_nonzero(sizes != sizes[0]):
             return sizes[self._firsts]
-        if self.count == 1:
-            ordered = np.sort(sizes)
-        else:
-            ordered = sizes[np.lexsort((sizes, self.each(np.arange(self.count))))]
+        ordered = np.sort(sizes) if self.count == 1 else sizes[np.lexsort((sizes, self.each(np.arange(self.count))))]
         counts, last = np.maximum(self.sum(sizes > 0), 1), self.starts[1:] - 1
         return (ordered[last - counts // 2] + ordered[last - (counts - 1) // 2]) / 2

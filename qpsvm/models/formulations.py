@@ -56,7 +56,7 @@ class Reading(NamedTuple):
 def _batch(
     sample: Sample, p: Array, upper: Array, sign: Array, totals: list[Any], margin: float | None, loss: str = "hinge"
 ) -> Batch:
-    """Variables take the rows in turn, or twice over for a lone QP. Two totals mean one for each sign, positive first."""
+    """Variables take the rows in turn, twice over in a regression. Two totals are one for each sign, + first."""
     gram, rows, segments, count = sample.gram, sample.rows, sample.segments, sample.segments.count
     place, total = np.arange(len(rows)), np.empty((count, len(totals)))
     if len(p) > len(rows):
@@ -160,7 +160,7 @@ class Formulation:
     build: Callable[[Sample, Settings], Batch]
     read: Callable[[Solutions], Reading] = _read
     start_scales: Callable[[Mask, float], Any] = lambda at_bound, ratio: False
-    """Whether each QP's start grows with C, given whether some alpha of it is at its bound, and the new C over the old."""
+    """Whether each QP's start grows with C, given whether it has an alpha at the bound, and the ratio of the Cs."""
     check_classes: Callable[[Settings, Array], None] = lambda settings, class_sizes: None
     """Raises InputError if the settings do not suit classes of these weights."""
 

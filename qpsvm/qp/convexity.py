@@ -54,7 +54,7 @@ def convexities(batch: Batch, wanted: Mask) -> list[Convexity]:
         passed = _samples_pass(K, batch.rows, parts, centre, passed)
         decided = ~passed | (parts.sizes <= SAMPLE)
     found = np.array([Convexity.INDEFINITE, Convexity.VERIFIED], object)[passed.astype(np.intp)]
-    for k in np.flatnonzero(~decided):
+    for k in np.flatnonzero(~decided).tolist():
         found[k] = _tested(gram.take(batch.rows[parts[k]]), centre)
     return found.tolist()
 

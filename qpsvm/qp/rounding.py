@@ -78,7 +78,8 @@ def _own_terms(qp: QP | Batch, alpha: Array) -> tuple[Array, Array]:
 def from_alpha(qp: QP, alpha: Array) -> Iterator[Gradient]:
     """The `first_pass`; then the same gradient with a sharper bound; then a more precise one."""
     first, error = first_pass(qp.batch, alpha)
-    yield (gradient := Gradient(first.values, *(float(each[0]) for each in first[1:5])))
+    figures = first.quadratic.item(), first.terms.item(), first.error.item(), first.noise.item()
+    yield (gradient := Gradient(first.values, *figures))
 
     gram, support, twins, values = qp.gram, alpha.nonzero()[0], qp.gram.twins(), gradient.values
     place = qp.index if twins is None else twins[qp.index]

@@ -1,10 +1,10 @@
 """A monotone active-set method, compiled. It finishes for `smo`, and it refines any backend's answer.
 
-It works on x = s a between `low` and `high`, with the scores of `qp/conditions.py`. A round is `survey`, `enter`, `pivot`
-and `propagate`. The members that it moves keep a Cholesky factor of H: their block of K + D, plus a constant within
-each equality, which no feasible step feels, plus a ridge. Where the block is singular, as with twins, the ridge turns
-the Newton step into a long move along a null direction, which ends at a bound. Where it is indefinite, the ridge grows
-until H is definite. Either way every step lowers the objective, so no set of members can come back.
+It works on x = s a between `low` and `high`, with the scores of `qp/conditions.py`. A round is `survey`, `enter`,
+`pivot` and `propagate`. The members that it moves keep a Cholesky factor of H: their block of K + D, plus a constant
+within each equality, which no feasible step feels, plus a ridge. Where the block is singular, as with twins, the ridge
+turns the Newton step into a long move along a null direction, which ends at a bound. Where it is indefinite, the ridge
+grows until H is definite. Either way every move lowers the objective, and rounds that make none are counted.
 """
 
 from typing import Any, NamedTuple

@@ -25,7 +25,7 @@ FEW_FREE = 200
 MOST_FREE = 8192
 """A larger free block takes seconds to factor, each time."""
 WORK, ROUND_OVERHEAD, SLICE = 1e11, 1e5, 1e9
-"""Multiply-adds: some 20 s, after which the point was not nearly optimal; a round's Python; between looks at the clock."""
+"""Multiply-adds: some 20 s, after which the point was not nearly optimal; a round's Python; and 0.2 s."""
 RAY_GROWTH = 1e3
 """Without upper bounds the steps may follow a ray, which is looked for once alpha has grown by this factor."""
 WORTH_FINISHING = 500

@@ -16,7 +16,7 @@ from qpsvm.solving.solution import Attempt, Solution, Status, Timings
 
 
 class Together(NamedTuple):
-    """The rest of what is known of QPs whose first answers were certified as a batch. Each has an equal share of time."""
+    """The rest of what is known of QPs whose first answers were certified as a batch. They share its time equally."""
 
     backend: str
     tol: float

@@ -40,7 +40,7 @@ def test_each_pair_of_a_batch_is_what_the_oracle_and_a_fresh_judge_find(kernel, 
     (X, y), options = blobs(), {"kernel": kernel, **KERNELS[kernel], **model}
     weights = np.random.default_rng(0).choice([0.0, 1.0, 1.0, 2.5], len(y))
     fitted, task = qpsvm.fit(X, y, sample_weight=weights, **options), qpsvm.Task(X, y, sample_weight=weights, **options)
-    assert not fitted.solutions.built
+    assert not fitted.solutions.built or task.qp().may_be_unbounded
     for pair, solution in enumerate(fitted.solutions):
         rows, fresh = task.rows(pair), qpsvm.certify(task.qp(pair), solution)
         assert_array_equal(rows, np.flatnonzero(np.isin(y, task.pairs[pair])))

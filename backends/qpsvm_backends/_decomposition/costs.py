@@ -1,6 +1,6 @@
 """What SMO and the active-set method cost, in nanoseconds of one AVX2 core. Only their ratios decide anything."""
 
-from qpsvm._util.jit import compiled
+from qpsvm._util.jit import compiled, inline
 
 ROUND = 12.0
 """For each variable of the QP, to measure and to choose."""
@@ -20,6 +20,11 @@ SETTLED = 0.05
 """The violation, in margins, below which few variables have yet to meet or leave a bound."""
 SLICE = 5e7
 """Between two chances to see Ctrl-C."""
+
+
+@inline
+def of_round(variables: int, rows: int, moved: int) -> float:
+    return ROUND * variables + PROPAGATE * rows * moved
 
 
 @compiled

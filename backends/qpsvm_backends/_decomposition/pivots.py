@@ -7,12 +7,13 @@ import numpy as np
 from qpsvm import memory
 from qpsvm._util.arrays import Index
 from qpsvm._util.deadline import Deadline
-from qpsvm.kernel.gram import MatrixGram
+from qpsvm.kernel.compiled.rows import stored
 from qpsvm.qp.certificate import WORST_FLOOR
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Request
-from qpsvm_backends._decomposition import whole, whole_loop
 from qpsvm_backends._decomposition.delegate import bounded
+from qpsvm_backends._decomposition.small import batch as small
+from qpsvm_backends._decomposition.small.space import peak_bytes
 from qpsvm_backends._decomposition.state import Inner, Outcome, State
 
 FRESH, SMALLEST_SET = 4096, 256
@@ -29,9 +30,9 @@ class Pivots(Inner):
         self.most, self.fresh = most, FRESH
 
     def prepare(self, qp: QP) -> None:
-        while self.most > SMALLEST_SET and not memory.fits(whole.peak_bytes(*[min(self.most, qp.n)] * 2)):
+        while self.most > SMALLEST_SET and not memory.fits(peak_bytes(*[min(self.most, qp.n)] * 2)):
             self.most //= 2
-        fits = qp.gram.n <= self.most and memory.fits(whole.peak_bytes(qp.n, qp.gram.n))
+        fits = qp.gram.n <= self.most and memory.fits(peak_bytes(qp.n, qp.gram.n))
         self.whole_up_to = qp.n if fits and not qp.may_be_unbounded else 0
 
     def improve(
@@ -41,12 +42,11 @@ class Pivots(Inner):
         part = qp
         if len(members) < qp.n or not self.whole_up_to:
             part = replace(bounded(qp.restricted(members), alpha, qp.unit), margin=state.margin)
-        if (source := part.gram.compiled()) is None:
-            source = MatrixGram(part.gram.dense(), definite=True).compiled()
+        source = part.gram.compiled() or stored(part.gram.dense())
         gradient, request = -part.sign * state.score[members], Request(time_limit=deadline.left)
-        rules = whole.rules_for(part.batch, part.n, request)._replace(
+        rules = small.rules_for(part.batch, part.n, request)._replace(
             gap=np.inf, worst_noise=10 * WORST_FLOOR, steps=float(steps)
         )
-        result = whole.run(part.batch, source, alpha, gradient, np.array([target / state.margin]), rules, request)
+        result = small.run(part.batch, source, alpha, gradient, np.array([target / state.margin]), rules, request)
         state.x[members], state.score[members] = part.sign * alpha, -part.sign * gradient
-        return Outcome.REACHED if result.ending[0] == whole_loop.SOLVED else Outcome.STALLED, int(result.iterations[0])
+        return Outcome.REACHED if result.solved[0] else Outcome.STALLED, int(result.iterations[0])

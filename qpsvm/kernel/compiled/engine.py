@@ -148,8 +148,8 @@ class Engine:
         points = self.sources
         if points.sparse or (self.sparse and self.term == loops.ABSOLUTE):
             return None
-        biases, kernel = (self.target_bias, self.source_bias), (self.term, self.shape, float(self.gain), self.degree)
-        return Source(frozen(points.X.reshape(-1)), points.d, *biases, *kernel)
+        rows = frozen(points.X.reshape(-1)), points.d, self.target_bias, self.source_bias
+        return Source(*rows, self.term, self.shape, float(self.gain), self.degree)
 
     def _bias(self, points: Points) -> Array:
         if (self.term, self.shape) == (loops.DOT, loops.EXP):

@@ -1,0 +1,122 @@
+"""One round of SMO: choose a working set, copy its block to float32, step, and see whether pivots would be cheaper."""
+
+import numpy as np
+
+from qpsvm._util.jit import inline, nested
+from qpsvm.kernel.compiled.rows import stride_of
+from qpsvm.kernel.compiled.simd import count_of, item
+from qpsvm.kernel.gram import NEGLIGIBLE_SINGLE
+from qpsvm.solving.active_set import PIVOTS, Point, Rows, diagonal, start_of
+from qpsvm_backends._decomposition import costs
+from qpsvm_backends._decomposition.outer import REDUCTION
+from qpsvm_backends._decomposition.selection import choose, shrink
+from qpsvm_backends._decomposition.small import space as at
+from qpsvm_backends._decomposition.small.space import Rules, Space
+from qpsvm_backends._decomposition.state import SLACK
+from qpsvm_backends._decomposition.steps import BLIND, LIMIT, descend
+
+WHOLE_REDUCTION = 1e-2
+"""`REDUCTION` for a working set that holds every variable. Pivots are the quicker way on from there."""
+TURN_LENGTH = 3
+"""The active-set method's first turn, against its expected cost. Each later one is that much longer."""
+
+
+@inline
+def select(rules: Rules, point: Point, space: Space, violation: float, free: int) -> int:
+    """List the working set as the members, and return its size."""
+    n, members, near = len(point.x), space.indices[at.MEMBERS], space.indices[at.COLUMNS]
+    fresh = max(rules.fewest_fresh, int(rules.fresh * np.sqrt(n)), free // 2)
+    for v in range(n):
+        near[v] = v
+    size = n if n <= 1.5 * fresh else shrink(point, near[:n], SLACK * violation)
+    if size > free + 1.5 * fresh:
+        others, shares = space.indices[at.OTHERS], space.shares[: 2 * len(point.level)]
+        return choose(
+            point, near[:size], violation, near[:0], free, n, fresh, space.chosen, members[:n], others, shares
+        )
+    for place in range(size):
+        members[place] = near[place]
+    return size
+
+
+@inline
+def _load_block(rows: Rows, space: Space, size: int, stride: int, width: int) -> float:
+    """Write the members' block of K + D, in rows of `width`, over the scale that it returns."""
+    block, members, columns, scale = space.block, space.indices[at.MEMBERS], space.indices[at.COLUMNS], 0.0
+    for i in range(size):
+        columns[i], scale = rows.of[members[i]], max(scale, diagonal(rows, members[i]))
+    shrinkage = 1 / scale if scale > 0 else 1.0
+    for i in range(size):  # One triangle is gathered, and the other is then in a nearer cache.
+        row, to = start_of(rows, columns[i]), block[i * stride :]
+        for j in range(i):
+            to[j] = item(block, j * stride + i)
+        for j in range(i, size):
+            entry = item(rows.K, row + item(columns, j)) * shrinkage
+            to[np.uintp(j)] = entry * (abs(entry) > NEGLIGIBLE_SINGLE)
+        for j in range(size, width):
+            to[np.uintp(j)] = 0.0
+        to[i] += rows.ridge[members[i]] * shrinkage
+    return 1 / shrinkage
+
+
+@inline
+def _pair_step(point: Point, rows: Rows, u: int, v: int, apart: float) -> bool:
+    """Raise x[u] and lower x[v] to a bound, if their scores stay `apart` all the way there."""
+    x, cross = point.x, rows.K[start_of(rows, rows.of[u]) + rows.of[v]]
+    up, down = point.high[u] - x[u], x[v] - point.low[v]
+    if not min(up, down) * abs(diagonal(rows, u) + diagonal(rows, v) - 2 * cross) < apart:
+        return False
+    x[u], x[v] = point.high[u] if up <= down else x[u] + down, point.low[v] if down <= up else x[v] - up
+    return True
+
+
+@nested
+def smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, violation: float, margin: float,
+              target: float) -> float:  # fmt: skip
+    """Move x, and leave the scores for `propagate`. Returns the nanoseconds that it took, roughly."""
+    state, floats, members, n, free = space.state, space.floats, space.indices[at.MEMBERS], len(point.x), 0
+    # Without an equality, one more variable that has no cost and no bounds lets a pair step move a single alpha.
+    q, lanes = size + (len(point.level) > point.equalities), count_of(space.block)
+    members[size], point.group[n], floats[at.X, n] = n, point.equalities, 0.0
+    point.low[n], point.high[n], point.score[n] = -np.inf, np.inf, 0.0
+    stride, width = stride_of(q, lanes), q + -q % lanes
+    scale, work = _load_block(rows, space, size, stride, width), space.work[: (3 + 2 * len(point.level)) * width]
+    for place in range(size * stride, q * stride):
+        space.block[place] = 0.0
+    for place in range(len(work)):
+        work[place] = 0.0
+    for place in range(size):
+        v = members[place]
+        floats[at.SPARE, place], free = (
+            point.score[v],
+            free + (point.low[v] < point.x[v]) * (point.x[v] < point.high[v]),
+        )
+
+    per_step, usual = costs.STEP * (size + costs.STEP_OVERHEAD), costs.FEWEST_STEPS * size
+    by_pivots = costs.of_pivots(min(max(free, size // 4), rules.rank), len(rows.slot), violation / margin)
+    patience = usual + max(costs.PATIENCE * by_pivots - state[at.CRAWLED], 0.0) / per_step if rules.pivots else np.inf
+    limit = min(patience, costs.SLICE / per_step, rules.steps - state[at.STEPS] - space.factor.state[PIVOTS])
+    aim = min(max(target / 2, (REDUCTION if size < n else WHOLE_REDUCTION) * violation), violation / 2)
+    steps, why, riser, faller = descend(space.block, stride, scale, members[:q], point, margin, work, aim, int(limit))
+    apart = point.score[riser] - point.score[faller]
+    for place in range(size):
+        point.score[members[place]] = floats[at.SPARE, place]
+    spent = steps * per_step + costs.GATHER * size * size
+    state[at.STEPS] += steps
+    state[at.CRAWLED] += max(steps - usual, 0) * per_step
+    if not rules.pivots:
+        return spent
+
+    # A step too long for float32 is often between twins, which one step in float64 settles.
+    is_blind, is_idle = why == BLIND, why != BLIND and steps == 0
+    if is_blind and max(riser, faller) < n and steps < limit and _pair_step(point, rows, riser, faller, apart):
+        state[at.STEPS], state[at.IDLE] = state[at.STEPS] + 1, 0.0
+        state[at.CRAWLED] += spent
+        is_blind = state[at.CRAWLED] > TURN_LENGTH * by_pivots
+    rounds_left = np.log(violation / target) / np.log(1 / REDUCTION)
+    by_smo = rounds_left * (spent + costs.of_round(n, len(rows.slot), free))
+    is_crawling = why == LIMIT and patience <= limit
+    if is_blind or is_crawling or is_idle or (violation < costs.SETTLED * margin and by_smo > by_pivots):
+        state[at.TURNS] += 1
+        state[at.PIVOTING] = TURN_LENGTH * state[at.TURNS] * by_pivots
+    return spent
