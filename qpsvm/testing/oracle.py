@@ -9,6 +9,7 @@ The nu models have one such b per side, and without an intercept it must be zero
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -136,7 +137,7 @@ class Oracle:
         box = float(max(0, -alpha.min(), (alpha - self.upper).max()))
         equality, b = 0.0, (0.0, 0.0)
         if self.intercept:
-            equality = float(max(abs(signed[part].sum() - total) for part, total in self.groups))
+            equality = max(abs(_exact_sum(np.append(signed[part], -total))) for part, total in self.groups)
             b = np.minimum(lows, highs).mean() + self.level, np.maximum(lows, highs).mean() + self.level
         return Reading(objective, box, equality, violation, rounding, margin, h, np.array([lows, highs]), b, w)
 
@@ -259,3 +260,9 @@ class Oracle:
     def shift_error(self, reading: Reading) -> float:
         """A shift of the features is harmless only on the equalities. This is what their rounding makes of it."""
         return 2 * reading.equality * self.size if self.movable and reading.w is None else 0.0
+
+
+def _exact_sum(terms: Any) -> float:
+    """Even in long double, a huge alpha would hide a tiny one."""
+    high = terms.astype(float)
+    return math.fsum([*high.tolist(), *(terms - high).astype(float).tolist()])

@@ -19,6 +19,8 @@ CHEAP_MOST = 5120
 FRESH = 5.0
 """New variables in each working set, over the root of n: a round costs n for the choice and fresh^2 for the block."""
 FRESH_RANGE, SMALLEST_SET = (384, 2048), 256
+HAND_OVER = 0.3
+"""The part of a float64 pass that a hand-over wastes."""
 SINGLE_UP_TO = 1e6
 """The row norm up to which a block is stored unscaled."""
 
@@ -44,12 +46,13 @@ class Block(Inner):
         self.patience, self.crawled = costs.PATIENCE if may_stall else np.inf, 0.0
         """The nanoseconds of SMO steps beyond what well-conditioned sets would need."""
 
-    def _cost_of_pivots(self, state: State, members: int) -> float:
-        """With the float64 rows of the support vectors, which the hand-over needs."""
+    def _allowance(self, state: State, members: int) -> float:
+        """The nanoseconds that SMO may crawl for. A hand-over needs float64 rows of the support vectors too."""
         qp, free = self.qp, max(state.free, members // 4)
         free = min(free, qp.gram.rank) if qp.gram.rank and qp.ridge is None else free
         rows = qp.gram.n * np.count_nonzero(state.x) * costs.KERNEL * min(qp.gram.cost, costs.DEAREST_ENTRY)
-        return rows + costs.of_pivots(free, min(qp.gram.n, self.most), state.violation / state.margin)
+        by_pivots = costs.of_pivots(free, min(qp.gram.n, self.most), state.violation / state.margin)
+        return (HAND_OVER * rows if qp.gram.rank is None else costs.PATIENCE * rows) + self.patience * by_pivots
 
     def _load(self, members: Index) -> None:
         """Make K the block of `members`, which start with those that stay, in their old order."""
@@ -86,7 +89,7 @@ class Block(Inner):
             places, point = np.arange(len(members) + 1), point._make([*vectors, *point[len(slack) :]])
         work = aligned((3 + 2 * len(state.level)) * padded(len(places), np.float32), np.float32)
         per_step, fewest = costs.STEP * (len(members) + costs.STEP_OVERHEAD), costs.FEWEST_STEPS * len(members)
-        budget = fewest + max(self.patience * self._cost_of_pivots(state, len(members)) - self.crawled, 0) / per_step
+        budget = fewest + max(self._allowance(state, len(members)) - self.crawled, 0) / per_step
         taken, why = 0, compiled.LIMIT
         while why == compiled.LIMIT and taken < min(steps, budget) and not deadline.passed:
             threads.checkpoint()
@@ -98,11 +101,8 @@ class Block(Inner):
         if self.qp.ungrouped:
             state.x[members], state.score[members] = point.x[:-1], point.score[:-1]
         self.crawled += per_step * max(taken - fewest, 0)
-        if taken >= budget:
-            self.patience, self.crawled = (
-                4 * self.patience,
-                0.0,
-            )  # If it is asked again, the other solver has done no better.
+        if taken >= budget:  # If it is asked again, the other solver has done no better.
+            self.patience, self.crawled = 1.0, 0.0
         return Outcome.REACHED if why == compiled.REACHED else Outcome.STALLED, taken
 
 

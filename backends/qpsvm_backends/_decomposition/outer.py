@@ -62,9 +62,9 @@ class Decomposition:
                 if self.tol < violation < before / 2:
                     continue
             if outcome is Outcome.STALLED and self.fallback is not None and not (self.handed_over or state.flat):
-                alpha, self.handed_over = np.abs(state.x), True  # SMO is expected to stall, which needs no verdict.
-                state.reset(alpha, self.qp.gradient(alpha))
+                self.handed_over = True  # SMO is expected to stall, which needs no verdict.
                 self._swap()
+                state.reset(np.abs(state.x), self.qp.gradient(np.abs(state.x)))
                 continue
             verdict = self._examine()
             if ending := self._ending(verdict, outcome):

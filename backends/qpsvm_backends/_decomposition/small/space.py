@@ -20,11 +20,11 @@ GROUP, ROW, SLOT, ACTIVE, MEMBERS, OTHERS, WANTED, COLUMNS = range(8)
 
 # The entries of `Space.state`.
 CURRENT, BEGUN, FETCHED, STEPS, VIOLATION, TOLERANCE = range(6)
-"""The QP that the thread is on, whether it has begun it, its rows at hand, its SMO steps, and two figures in margins."""
+"""The QP that the thread is on, whether it has begun, its rows at hand, its SMO steps, and two figures in margins."""
 LOWEST, IDLE, CRAWLED = range(6, 9)
 """SMO's record: the violation when it last halved, the rounds since, and the nanoseconds of steps beyond the usual."""
 PIVOTING, TURNS, POLISHED, FIELDS = range(9, 13)
-"""The active-set method's: the nanoseconds left of its turn, the turns that it has had, and whether this is the last."""
+"""The active-set method's: the nanoseconds left of its turn, its turns so far, and whether this is the last."""
 
 
 class Rules(NamedTuple):
