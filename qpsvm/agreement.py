@@ -99,12 +99,14 @@ class Reference:
         doubt = Uncertainty(*np.add(self.doubt, uncertainty(qp, other)).tolist())
         step = other.alpha - self.solution.alpha
         moved = step.nonzero()[0]
-        sums = qp.kernel_product(None, moved, (qp.sign * step)[moved])
+        # Only a kernel that is definite by construction is known to be so on rows without weight too.
+        known = np.flatnonzero(qp.gram.definite | (qp.upper > 0))
+        sums = qp.kernel_product(known, moved, (qp.sign * step)[moved])
         multipliers = np.subtract(theirs.multipliers or 0.0, ours.multipliers or 0.0)
         if not qp.gram.definite and not qp.ungrouped:
             # Such a kernel is known to be definite only once centred, so b is read at the centre of the rows.
             multipliers, sums = multipliers + sums.mean(), sums - sums.mean()
-        allowed = doubt.w * _norms(qp)
+        allowed = doubt.w * _norms(qp)[known]
         differences = [
             _worst("the objective", theirs.objective - ours.objective, doubt.objective),
             _worst("b", multipliers, doubt.b),

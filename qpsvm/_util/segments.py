@@ -13,7 +13,7 @@ class Segments:
     def __init__(self, sizes: Any) -> None:
         self.sizes: Index = np.asarray(sizes, np.intp)
         self.count = len(self.sizes)
-        self.longest = int(self.sizes[self.sizes.argmax()])
+        self.longest = int(self.sizes[self.sizes.argmax()]) if self.count else 0
         self.starts: Index = np.zeros(self.count + 1, np.intp)
         self._firsts = self.starts[:-1]
         np.add.accumulate(self.sizes, out=self.starts[1:])

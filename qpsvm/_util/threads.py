@@ -20,10 +20,8 @@ class _Current(threading.local):
 
 
 _current = _Current()
-_limit_lock = threading.Lock()
-_limited: list[None] = []
-_own_limits: dict[str, tuple[Any, int]] = {}
-"""While `one_blas_thread` holds, each library with the number of threads that it had."""
+_before_limit: list[int] = []
+"""While `one_blas_thread` holds, the threads that BLAS had."""
 
 
 @cache
@@ -33,22 +31,24 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(
-        before=_limit_lock.acquire, after_in_parent=_limit_lock.release, after_in_child=_limit_lock.release
-    )
 
 
 @lru_cache(maxsize=1)
-def _loaded_blas(modules: int) -> list[Any]:
+def _loaded_blas(modules: int) -> Any:
     """Looking takes milliseconds, and only an import can bring another library."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache
 def _blas() -> list[Any]:
-    return _loaded_blas(len(sys.modules))
+    return _loaded_blas(len(sys.modules)).lib_controllers
+
+
+def _blas_threads() -> int:
+    """As the user has set them."""
+    return max(_before_limit or [library.num_threads or 1 for library in _blas()] or [sys.maxsize])
 
 
 @cache
@@ -68,8 +68,7 @@ def count() -> int:
     limits = [_cores()]
     if hasattr(os, "sched_getaffinity"):  # It can narrow after the cores were counted.
         limits.append(len(os.sched_getaffinity(0)))
-    if _blas():
-        limits.append(max(_own_limits.get(each.filepath, (each, each.num_threads or 1))[1] for each in _blas()))
+    limits.append(_blas_threads())
     limits += [int(v) for name in ("OMP", "NUMBA") if (v := os.environ.get(f"{name}_NUM_THREADS", "")).isdigit()]
     return max(1, min(limits))
 
@@ -78,22 +77,17 @@ def count() -> int:
 def one_blas_thread() -> Iterator[None]:
     """For small dense solves, where BLAS's threads gain nothing, and on a busy machine wait for each other's turns.
 
-    The limit is the whole process's, so it is lifted when the last of the threads that want it is done.
+    The limit is the whole process's, so only the main thread sets it: two threads would restore each other's values.
     """
-    with _limit_lock:
-        for library in _loaded_blas(len(sys.modules)):
-            if library.filepath not in _own_limits:
-                _own_limits[library.filepath] = library, library.num_threads or 1
-                library.set_num_threads(1)
-        _limited.append(None)
-    try:
+    if threading.current_thread() is not threading.main_thread() or _before_limit:
         yield
+        return
+    _before_limit.append(_blas_threads())
+    try:
+        with _loaded_blas(len(sys.modules)).limit(limits=1):
+            yield
     finally:
-        with _limit_lock:
-            _limited.pop()
-            while _own_limits and not _limited:
-                library, before = _own_limits.popitem()[1]
-                library.set_num_threads(before)
+        _before_limit.clear()
 
 
 def is_in_job() -> bool:

@@ -26,6 +26,8 @@ from qpsvm.solving.protocol import BackendLike
 from qpsvm.solving.registry import REFERENCE
 from qpsvm.solving.solution import Status
 
+LARGE_WARM_UP = 5000
+"""A backend that takes small QPs in batches has other code for large ones, and one step on so many loads that."""
 WARM_UP = 64
 """Variables of the untimed solve in which a backend imports and compiles what it needs."""
 
@@ -99,7 +101,9 @@ def _run(qp: QP, entrants: list[Entrant], how: dict[str, Any]) -> float:
     for entrant in entrants:
         if not entrant.solutions:
             with suppress(Exception):  # If it matters, the real solve raises it again.
-                solve(_miniature(qp), entrant.backend, time_limit=how["time_limit"])
+                solve(_miniature(qp, WARM_UP), entrant.backend, time_limit=how["time_limit"])
+                if entrant.backend.capabilities.batches and qp.n > WARM_UP:
+                    solve(_miniature(qp, LARGE_WARM_UP), entrant.backend, max_iter=1)
         try:
             solution = solve(qp, entrant.backend, **how)
         except (InputError, TooLargeError) as error:
@@ -117,9 +121,9 @@ def _run(qp: QP, entrants: list[Entrant], how: dict[str, Any]) -> float:
     return seconds
 
 
-def _miniature(qp: QP) -> QP:
+def _miniature(qp: QP, size: int) -> QP:
     """A small, bounded QP of the same make: the same kernel and storage, and some variables of each sign."""
-    sides = [np.flatnonzero((qp.sign == sign) & (qp.upper > 0))[: WARM_UP // 2] for sign in (1, -1)]
+    sides = [np.flatnonzero((qp.sign == sign) & (qp.upper > 0))[: size // 2] for sign in (1, -1)]
     chosen = np.sort(np.concatenate(sides))
     part = qp.restricted(chosen, upper=np.full(len(chosen), 2 * qp.unit))
     return replace(part, total=part.sums(part.upper / 2) * (qp.total != 0))

@@ -64,8 +64,6 @@ def fit(
     solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
     task = Task(X, y, **options)
     request = replace(request, start=start_for(task, start), refined=refine)
-    if solver.capabilities.batches and is_worth_storing(task.sample):
-        task.store()
     return _train(task, solver, request, precondition, progress, warning)
 
 
@@ -116,6 +114,8 @@ def _train(
 ) -> Model:
     """`fit`, once the input has been checked. `request.start` is for all of the task's QPs."""
     deadline, segments = Deadline(request.time_limit), task.sample.segments
+    if backend.capabilities.batches and not task.is_stored and is_worth_storing(task.sample):
+        task.store()
     is_many = backend.capabilities.parallel and segments.count > 1 and segments.starts[-1] > BATCH_ROWS
     workers = threads.count() if is_many else 1
     batches = _batches(segments, workers)

@@ -176,6 +176,10 @@ class Task:
         """The negative and the positive class of one QP, if it has classes."""
         return [] if self.classes is None else self.classes.take(self.sides[pair]).tolist()
 
+    @property
+    def is_stored(self) -> bool:
+        return self._stored is not None
+
     def store(self) -> None:
         """Compute the dense K, for all QPs to share. Its rows go class by class, so that a pair's lie together."""
         sample = self.sample

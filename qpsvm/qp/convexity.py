@@ -48,14 +48,16 @@ def convexity(qp: QP) -> Convexity:
 
 def convexities(batch: Batch, wanted: Mask) -> list[Convexity]:
     """That of each `wanted` QP of a batch whose K is not definite by construction."""
-    gram, parts, centre = batch.gram, batch.row_segments, bool(batch.group.max() < batch.total.shape[1])
+    used = np.bincount(batch.place, batch.upper > 0, len(batch.rows)) > 0
+    rows, parts = batch.rows[used], Segments(batch.row_segments.sum(used))
+    gram, centre = batch.gram, bool(batch.group.max() < batch.total.shape[1])
     passed, decided = wanted.copy(), ~wanted
     if (K := gram.held()) is not None:
-        passed = _samples_pass(K, batch.rows, parts, centre, passed)
+        passed = _samples_pass(K, rows, parts, centre, passed)
         decided = ~passed | (parts.sizes <= SAMPLE)
     found = np.array([Convexity.INDEFINITE, Convexity.VERIFIED], object)[passed.astype(np.intp)]
     for k in np.flatnonzero(~decided).tolist():
-        found[k] = _tested(gram.take(batch.rows[parts[k]]), centre)
+        found[k] = _tested(gram.take(rows[parts[k]]), centre)
     return found.tolist()
 
 

@@ -7,7 +7,7 @@ subject to  0 <= a <= upper          D is diagonal, and not negative
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -61,6 +61,9 @@ class QP:
             self.gram, *rows, Segments([self.n]), self.index, self.p, self.upper, self.sign, self.group,
             self.total[None], self.margin, np.array([self.largest_margin]), self.ridge,
         )  # fmt: skip
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QP, tuple(getattr(self, field.name) for field in fields(self))
 
     def __repr__(self) -> str:
         return f"QP({self.n:,} variables, {self.gram.n:,} kernel rows, {len(self.total)} equalities)"

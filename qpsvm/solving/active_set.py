@@ -17,6 +17,8 @@ from qpsvm._util.jit import compiled, inline, nested
 
 RIDGE, RIDGE_GROWTH = 64 * EPS, 16.0
 """The first ridge, relative to H's diagonal, and its factor whenever H is found not to be definite."""
+MODEST_RIDGE = 1e-9
+"""Up to this ridge, the constant doubles along with it."""
 DUST = 8 * EPS
 """A step that ends this near to a bound, relative to its length and origin, has reached it."""
 FEWEST_ENTERING, ENTERING_SHARE = 8, 0.25
@@ -194,7 +196,7 @@ def _factor_in(point: Point, rows: Rows, factor: Factor, size: int) -> bool:
         for i in range(size):
             own = diagonal(rows, members[i])
             least = min(least, own if own > 0 else np.inf)
-        state[SHIFT], state[CONSTANT] = RIDGE, least if least < np.inf else 1.0
+        state[SHIFT], state[CONSTANT] = RIDGE, 2 * least if least < np.inf else 1.0
     while state[SHIFT] < np.inf:
         for i in range(size):
             u = members[i]
@@ -207,6 +209,8 @@ def _factor_in(point: Point, rows: Rows, factor: Factor, size: int) -> bool:
         if extend(R, m, size):
             return True
         m, state[SHIFT] = 0, state[SHIFT] * RIDGE_GROWTH
+        if state[SHIFT] < MODEST_RIDGE:  # K may be definite along the equalities alone.
+            state[CONSTANT] *= 2
     return False
 
 
@@ -232,10 +236,11 @@ def _newton_step(point: Point, factor: Factor, m: int, step: Any) -> None:
 
 
 @compiled
-def pivot(point: Point, rows: Rows, factor: Factor, size: int, budget: float) -> float:
+def pivot(point: Point, rows: Rows, factor: Factor, size: int, budget: float, most: float) -> float:
     """Take Newton steps on the first `size` members, dropping each that meets a bound, until a step is whole.
 
-    K must have their rows. It stops early after `budget` multiply-adds, and returns how many it made.
+    K must have their rows. It stops early after `budget` multiply-adds, or at `most` pivots in all, and returns the
+    multiply-adds that it made.
     """
     x, low, high, score, group, _, level, equalities = point
     R, members, inside, vectors, state = factor
@@ -252,7 +257,7 @@ def pivot(point: Point, rows: Rows, factor: Factor, size: int, budget: float) ->
         forward(R, m, solved[g])
 
     length, spent = 0.0, 0.0
-    while m and length < 1 and spent <= budget:
+    while m and length < 1 and spent <= budget and state[PIVOTS] < most:
         _newton_step(point, factor, m, step)
         length, blocking = 1.0, -1
         for i in range(m):

@@ -15,7 +15,8 @@ from qpsvm.qp.convexity import Convexity, convexities
 from qpsvm.qp.judge import examine_all
 from qpsvm.qp.problem import QP
 from qpsvm.solving.driver import solve_checked
-from qpsvm.solving.protocol import Answer, Answers, Backend, BatchBackend, Request
+from qpsvm.solving.protocol import Answer, Answers, Backend, BatchBackend, Claim, Request
+from qpsvm.solving.refine import needs_cleaning
 from qpsvm.solving.solution import Solution, Timings
 from qpsvm.solving.solutions import Solutions, Together
 
@@ -37,12 +38,15 @@ def solve_all(
         k, own = rest[at], batch.segments[rest[at]]
         start: Array | None = None if request.start is None else request.start[own]
         given = None
-        if answers is not None and answers.solved[k]:  # That is its first answer, and it is graded on it.
-            given = answers.backend, Answer(answers.alpha[own].copy(), iterations=int(answers.iterations[k]))
-        elif answers is not None and deadline.passed:
-            start = answers.alpha[own].copy()
+        if answers is not None:
+            alpha, steps = answers.alpha[own].copy(), int(answers.iterations[k])
+            if answers.solved[k] or steps == request.max_iter:  # That is its first answer, and it is graded on it.
+                claim = Claim.SOLVED if answers.solved[k] else Claim.ITERATION_LIMIT
+                given = answers.backend, Answer(alpha, claim, steps)
+            elif deadline.passed:
+                start = alpha
         alone = replace(request, start=start, time_limit=deadline.left)
-        solutions[k] = solution = solve_checked(QP.of(batch, k), backend, alone, precondition, given)
+        solutions.put(k, solution := solve_checked(QP.of(batch, k), backend, alone, precondition, given))
         accept(k, solution)
 
     # With few QPs, threads are of more use inside each.
@@ -52,9 +56,9 @@ def solve_all(
 
 
 def _judged(batch: Batch, answers: Answers, tol: float, seconds: float) -> Solutions:
-    began, alpha = perf_counter(), answers.alpha.copy()
+    began, alpha = perf_counter(), answers.alpha * batch.segments.each(answers.solved)  # Zeros cost nothing to judge.
     certificates, final = examine_all(batch, read_only(alpha), tol)
-    certified = final & answers.solved & ~batch.segments.max((alpha < 0) | (alpha > batch.upper))
+    certified = final & answers.solved & ~batch.segments.max(needs_cleaning(batch, alpha))
     convexity = None if batch.gram.definite else convexities(batch, certified)
     share = {"solve": seconds / len(batch), "certify": (perf_counter() - began) / len(batch)}
     timings = Timings(kernel=0.0, setup=0.0, solve=share["solve"], refine=0.0, certify=share["certify"])

@@ -6,10 +6,10 @@ import numpy as np
 
 from qpsvm import memory
 from qpsvm._util import threads
-from qpsvm._util.arrays import Array, Index, frozen, sum_by
+from qpsvm._util.arrays import Array, Index, Mask, frozen, sum_by
 from qpsvm._util.deadline import Deadline
 from qpsvm._util.schur import Schur
-from qpsvm.qp.batch import SMALLEST
+from qpsvm.qp.batch import SMALLEST, Batch
 from qpsvm.qp.certificate import WORST_FLOOR, Certificate
 from qpsvm.qp.feasibility import FEASIBLE, is_feasible, project
 from qpsvm.qp.judge import Verdict, examine
@@ -67,6 +67,13 @@ def refine(qp: QP, now: Verdict, tol: float, deadline: Deadline) -> Verdict:
     return now if now.certificate.violation < best.certificate.violation else best
 
 
+def needs_cleaning(batch: Batch, alpha: Array) -> Mask:
+    """The variables that are outside the box, or a speck inside it."""
+    segments, room = batch.segments, np.minimum(alpha, batch.upper - alpha)
+    span = np.minimum(batch.upper, segments.each(segments.max(alpha)))
+    return (room != 0) & (room <= segments.each(DUST_OF_SUM * segments.sum(alpha)) + DUST_OF_BOUND * span)
+
+
 def without_dust(qp: QP, verdict: Verdict, tol: float) -> Array:
     """The point with the variables that are a speck from a bound put on it, if the certificate is none the worse.
 
@@ -74,7 +81,7 @@ def without_dust(qp: QP, verdict: Verdict, tol: float) -> Array:
     """
     alpha = verdict.point
     room = np.minimum(alpha, qp.upper - alpha)
-    dust = (room > 0) & (room <= DUST_OF_SUM * alpha.sum() + DUST_OF_BOUND * np.minimum(qp.upper, alpha.max()))
+    dust = needs_cleaning(qp.batch, alpha) & (room > 0)
     if not dust.any():
         return alpha
     clean = np.where(dust, np.where(room == alpha, 0.0, qp.upper), alpha)
@@ -155,7 +162,8 @@ def _active_set_steps(qp: QP, now: Verdict, target: float, work: float, deadline
             break
         if (size := method.enter(point, factor, violation, free, target, rank or n)) == method.STALLED:
             break
-        work -= method.pivot(point, rows, factor, size, SLICE) + n * method.propagate(point, rows) + ROUND_OVERHEAD
+        work -= ROUND_OVERHEAD + method.pivot(point, rows, factor, size, SLICE, np.inf)
+        work -= n * method.propagate(point, rows)
     alpha[chosen] = np.abs(x)
     return alpha, work
 

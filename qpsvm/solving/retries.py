@@ -18,7 +18,7 @@ TIGHTER = 1e-3
 def attempts(job: Job, backend: Backend, given: tuple[Backend, Answer] | None = None) -> list[Outcome]:
     """The outcome of each call, in order."""
     outcomes = [] if given is None else [job.outcome(given[0], job.request.tol, False, given[1], given[1].alpha)]
-    if outcomes and outcomes[0].status.certified:
+    if outcomes and (outcomes[0].status.certified or job.is_out_of_budget(outcomes[0].answer)):
         return outcomes
     out_of_digits, unavailable = False, BackendUnavailableError(f"{backend.name} chose no backend.")
     for choice in choices(backend, job.reduced):

@@ -49,12 +49,12 @@ class Solutions(Sequence[Solution]):
     @classmethod
     def of(cls, solutions: Sequence[Solution]) -> Solutions:
         if isinstance(solutions, Solutions):
-            return solutions
+            return solutions.closed()
         equalities = max(len(each.certificate.multipliers) for each in solutions)
         whole = cls.blank(Segments([len(each.alpha) for each in solutions]), equalities)
         for k, solution in enumerate(solutions):
-            whole[k] = solution
-        return whole
+            whole.put(k, solution)
+        return whole.closed()
 
     @classmethod
     def joined(cls, parts: list[Solutions]) -> Solutions:
@@ -75,10 +75,15 @@ class Solutions(Sequence[Solution]):
             whole._together = part._together._replace(convexity=convexity) if part._together else whole._together
         return whole
 
+    def closed(self) -> Solutions:
+        """Once every QP has its solution."""
+        self.alpha.setflags(write=False)
+        return self
+
     def __len__(self) -> int:
         return self.segments.count
 
-    def __setitem__(self, k: int, solution: Solution) -> None:
+    def put(self, k: int, solution: Solution) -> None:
         self.built[k], self.certificates[k], self.certified[k] = solution, solution.certificate, solution.certified
         self.alpha[self.segments[k]], self.iterations[k] = solution.alpha, solution.iterations or 0
 

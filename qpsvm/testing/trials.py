@@ -169,14 +169,15 @@ def _differences_from_fresh(qp: QP, solution: Solution) -> Iterator[str]:
     reported, fresh = solution.certificate, certify(qp, solution)
     noise, mass = fresh.floor * fresh.margin, float(solution.alpha.sum())
     by_ridge = 0.0 if qp.ridge is None else float((noise**2 / qp.ridge[qp.ridge > 0]).sum())
+    by_bounds = noise * (qp.upper[np.isfinite(qp.upper)].sum() + 4 * mass)
+    # A floor leaves out the rows that cannot set the violation, but the objective sums those too.
+    terms = qp.gram.rounding * float(solution.alpha @ qp.row_norm) ** 2
     allowed: dict[str, Any] = {
-        "objective": noise * mass + 1e-12 * abs(fresh.objective),
+        "objective": noise * mass + 4 * terms + 1e-12 * abs(fresh.objective),
         "infeasibility": 16 * EPS,
         "violation": fresh.floor,
         "floor": fresh.floor / 2,
-        "absolute_gap": noise * (qp.upper[np.isfinite(qp.upper)].sum() + 4 * mass)
-        + by_ridge
-        + fresh.absolute_gap / 100,
+        "absolute_gap": by_bounds + by_ridge + fresh.absolute_gap / 100,
         "margin": noise + 1e-12 * fresh.margin,
         "multipliers": noise,
     }

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.datasets import make_blobs
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import qpsvm
 from qpsvm.models import fitting, sharing
@@ -100,6 +101,35 @@ def test_max_iter_holds_for_each_pair_of_a_batch():
     with pytest.warns(qpsvm.UnfinishedWarning):
         model = qpsvm.fit(*blobs(), max_iter=3)
     assert [(each.status, each.iterations) for each in model.solutions] == [("iteration_limit", 3)] * 10
+
+
+def test_max_iter_is_exact_while_pivots_run():
+    X, y = make_blobs(180, 5, centers=2, cluster_std=9.0, random_state=0)
+    qp = qpsvm.dual(X, y, kernel="linear", C=100)
+    limits = range(1, qpsvm.solve(qp, "smo").iterations, 7)
+    assert [qpsvm.solve(qp, "smo", max_iter=limit).iterations for limit in limits] == list(limits)
+
+
+def test_a_time_limit_that_passes_before_the_first_step_still_gives_a_model():
+    with pytest.warns(qpsvm.UnfinishedWarning):
+        assert qpsvm.fit(*blobs(), time_limit=1e-9).status == "time_limit"
+
+
+def test_a_row_without_weight_does_not_make_a_kernel_indefinite():
+    X, y = blobs()
+    K, weights = X @ X.T, np.arange(len(y)) > 0
+    K[0, 0] = -500
+    assert qpsvm.fit(K, y, kernel="precomputed", sample_weight=weights).status == "optimal"
+
+
+def test_pairs_that_are_solved_on_other_threads_leave_the_limits_to_the_user():
+    X, y = make_blobs(120, centers=6, cluster_std=0.05, random_state=0)
+    with threadpool_limits(2):
+        before = threadpool_info()
+        qpsvm.fit(X, y, C=np.inf), qpsvm.fit(X, y, C=np.inf)
+        assert threadpool_info()[: len(before)] == before
+    with threadpool_limits(1):
+        assert {each["num_threads"] for each in threadpool_info()} == {1}
 
 
 def test_no_margin_suggests_scaling_only_where_the_columns_are_uneven():

@@ -16,7 +16,7 @@ from qpsvm_bench.study.solving import Solver
 GRACE_SECONDS, GRACE_SHARE = 1.0, 0.2
 """The kill comes this long after the time limit, so that a solver which stops in time can have its answer certified."""
 COMPILE_SECONDS = 120
-"""Added to the warm-up of a backend that uses Numba. `smo` took 15 s to compile on a busy machine."""
+"""For the judge, and again for a backend that uses Numba. `smo` takes half a minute on a slow machine."""
 IMPORT_SECONDS = 120
 """The heaviest solver imports take a few seconds from a cold disk."""
 
@@ -88,6 +88,7 @@ class Runner:
         compiles = "numba" in worker.call(solving.setting, run.solver, limit=IMPORT_SECONDS)["versions"]
         limit = max(run.limits.warm_up_limit, run.limits.time_limit) + compiles * COMPILE_SECONDS
         try:
+            worker.call(solving.compile_judge, limit=COMPILE_SECONDS)
             worker.call(solving.warm_up, run.solver, limit=limit)
         except Stopped:  # The run itself will show the fault. Do not wait for it twice each time.
             self._never_warm.add(run.solver.digest)

@@ -14,6 +14,8 @@ from qpsvm_bench.study import answers, versions
 
 WARM_UP_ROWS = 40
 """Few enough for the slowest solver. A run that still imports or compiles is noticed, and done again."""
+LARGE_WARM_UP_ROWS = 2500
+"""A backend that takes small QPs in batches has other code for large ones."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,22 @@ def setting(solver: Solver) -> dict[str, Any]:
     return {"versions": versions.loaded(declared), "machine": machine.describe()}
 
 
+def compile_judge() -> None:
+    """Every solve ends in compiled code, which is no backend's to pay for."""
+    qp = qpsvm.dual(*_example(WARM_UP_ROWS), formulation="nu_svc", kernel="sigmoid", gamma=1e-9)
+    qpsvm.solve(qp, lambda qp, request: None, refine=False)
+    qpsvm.certify(qp, qp.upper / 2)
+
+
 def warm_up(solver: Solver) -> None:
-    y = np.arange(WARM_UP_ROWS) % 2
-    X = np.random.default_rng(0).normal(size=(WARM_UP_ROWS, 2)) + y[:, None]
-    solve(solver, X, y, {}, {"tol": 1e-3})
+    solve(solver, *_example(WARM_UP_ROWS), {}, {"tol": 1e-3})
+    if _backend(solver).capabilities.batches:
+        solve(solver, *_example(LARGE_WARM_UP_ROWS), {}, {"tol": 1e-3})
+
+
+def _example(rows: int) -> tuple[Any, Any]:
+    y = np.arange(rows) % 2
+    return np.random.default_rng(0).normal(size=(rows, 2)) + y[:, None], y
 
 
 def solve(

@@ -69,7 +69,8 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
             size = enter(point, space.factor, violation, free, exact, rules.rank) if state[at.PIVOTING] > 0 else 0
             if size > 0:
                 budget -= _fetch(source, own, rows, space.factor.members, size, space)
-                spent = costs.PIVOT * pivot(point, rows, space.factor, size, costs.SLICE / costs.PIVOT)
+                most = rules.steps - state[at.STEPS]
+                spent = costs.PIVOT * pivot(point, rows, space.factor, size, costs.SLICE / costs.PIVOT, most)
                 state[at.PIVOTING] -= spent + costs.of_round(n, len(own), size)
             else:
                 ending = SOLVED if violation <= target else _back_to_smo(rules, state, n, violation, size == STALLED)

@@ -97,7 +97,9 @@ def smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, v
     patience = usual + max(costs.PATIENCE * by_pivots - state[at.CRAWLED], 0.0) / per_step if rules.pivots else np.inf
     limit = min(patience, costs.SLICE / per_step, rules.steps - state[at.STEPS] - space.factor.state[PIVOTS])
     aim = min(max(target / 2, (REDUCTION if size < n else WHOLE_REDUCTION) * violation), violation / 2)
-    steps, why, riser, faller = descend(space.block, stride, scale, members[:q], point, margin, work, aim, int(limit))
+    wider = Point(floats[at.X], point.low, point.high, point.score, point.group, point.ends, point.level,
+                  point.equalities)  # fmt: skip
+    steps, why, riser, faller = descend(space.block, stride, scale, members[:q], wider, margin, work, aim, int(limit))
     apart = point.score[riser] - point.score[faller]
     for place in range(size):
         point.score[members[place]] = floats[at.SPARE, place]
