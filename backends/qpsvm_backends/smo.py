@@ -16,7 +16,7 @@ from qpsvm_backends._decomposition.state import Inner
 FRESH = 256
 """New variables in each working set of a general backend, whose cost is cubic in its size."""
 MOST_PIVOTED = 8192
-"""The largest working set of the active-set method: if all its variables move, it takes 1.3 GiB."""
+"""The most rows that the active-set method takes at once: if all move, it needs 1 GiB, or 1.8 in regression."""
 
 _MATRIX_FREE = Capabilities(
     dense_copies=0, max_size=None, scaled=False, merge=True, rays=True, warm_start=True, max_iter=True, time_limit=True

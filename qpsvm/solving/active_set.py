@@ -230,9 +230,9 @@ def _newton_step(point: Point, factor: Factor, m: int, step: Any) -> None:
         total = length = 0.0
         for i in range(m):
             own = step[i] if point.group[members[i]] == g else 0.0
-            total, length = total + own, length + abs(own)
+            total, length = total + own, length + own * own
         for i in range(m if length > 0 else 0):
-            step[i] -= total * (abs(step[i]) / length) if point.group[members[i]] == g else 0.0
+            step[i] -= total * (step[i] * step[i] / length) if point.group[members[i]] == g else 0.0
 
 
 @compiled
