@@ -44,7 +44,7 @@ def setting(solver: Solver) -> dict[str, Any]:
 def compile_judge() -> None:
     """Every solve ends in compiled code, which is no backend's to pay for."""
     qp = qpsvm.dual(*_example(WARM_UP_ROWS), formulation="nu_svc", kernel="sigmoid", gamma=1e-9)
-    qpsvm.solve(qp, lambda qp, request: None, refine=False)
+    qpsvm.solve(qp, lambda qp, request: qpsvm.Answer(None), refine=False)
     qpsvm.certify(qp, qp.upper / 2)
 
 
