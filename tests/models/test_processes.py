@@ -59,10 +59,11 @@ def test_ctrl_c_stops_long_work_and_the_next_fit_is_unharmed(job):
 @every_backend
 def test_fits_from_several_threads_equal_fits_in_turn(backend):
     n = 900 if backend in ("auto", "smo") else 40
-    with ThreadPoolExecutor(4) as pool:
-        together = list(pool.map(lambda seed: values(seed, backend, n), range(4)))
-    for seed, got in enumerate(together):
-        assert_array_equal(got, values(seed, backend, n))
+    results = []
+    for workers in 4, 1:  # Neither is the main thread, whose small solves get one BLAS thread, and so round otherwise.
+        with ThreadPoolExecutor(workers) as pool:
+            results.append(list(pool.map(lambda seed: values(seed, backend, n), range(4))))
+    assert_array_equal(*results)
 
 
 def test_one_model_predicts_from_several_threads():
