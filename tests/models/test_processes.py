@@ -63,7 +63,8 @@ def test_fits_from_several_threads_equal_fits_in_turn(backend):
     for workers in 4, 1:  # Neither is the main thread, whose small solves get one BLAS thread, and so round otherwise.
         with ThreadPoolExecutor(workers) as pool:
             results.append(list(pool.map(lambda seed: values(seed, backend, n), range(4))))
-    assert_array_equal(*results)
+    for together, in_turn in zip(*results, strict=True):
+        assert_array_equal(together, in_turn)
 
 
 def test_one_model_predicts_from_several_threads():
