@@ -28,9 +28,7 @@ def _at_new_C(task: Task, last: Model, earlier: Model | None) -> Array:
     C, last_C, alpha, segments = task.settings.C, last.settings.C, last.solutions.alpha, last.solutions.segments
     weights = np.resize(task.sample.weights, len(alpha))
     bound = (alpha >= last_C * weights) & (alpha > 0)
-    scales = FORMULATIONS[task.formulation].start_scales(segments.max(bound), C / last_C) & np.ones(
-        segments.count, bool
-    )
+    scales = np.full(segments.count, FORMULATIONS[task.formulation].start_scales(segments.max(bound), C / last_C))
     guess = np.where(bound, C * weights, alpha * (C / last_C))
     if earlier is not None and last_C > earlier.settings.C:
         # The optimum is linear in C for as long as no variable meets or leaves a bound.

@@ -76,7 +76,7 @@ def _tested(gram: Gram, centre: bool) -> Convexity:
 def _samples_pass(K: Array, rows: Index, parts: Segments, centre: bool, passed: Mask) -> Mask:
     from qpsvm.qp.definite import test_samples
 
-    side = min(int(parts.sizes.max()), max(GLANCE, SAMPLE))
+    side = min(parts.longest, max(GLANCE, SAMPLE))
     space = np.empty((side, side)), np.empty(side)
     for most in (GLANCE, SAMPLE) if side > GLANCE else (GLANCE,):
         test_samples(frozen(K), frozen(rows, np.intp), parts.starts, most, centre, passed, *space)

@@ -85,10 +85,8 @@ class Job:
         if alpha is None or verdict is None or not raw.answered:
             if not stopped:
                 return Outcome(answer, Status.FAILED, record)
-            alpha, w = (
-                feasible_start(self.qp.batch) if self._start is None else self._reduction.expand(self._start),
-                None,
-            )
+            alpha = feasible_start(self.qp.batch) if self._start is None else self._reduction.expand(self._start)
+            w = None
             verdict = examine(self.qp, alpha)
         elif self.request.refined:
             refined, kept = self._refined(alpha, w, verdict, stopped)
