@@ -3,14 +3,20 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import numpy as np
+
 from qpsvm._util.arrays import whole_number
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp.batch import Batch
+from qpsvm.qp.feasibility import feasible_start
 from qpsvm.qp.problem import QP
+from qpsvm.solving import attempts
 from qpsvm.solving.protocol import Answer, Answers, Backend, BackendLike, Capabilities, Claim, Request
 from qpsvm.solving.registry import get_backend
 from qpsvm_backends._decomposition.delegate import Delegate
 from qpsvm_backends._decomposition.interior import Interior
+from qpsvm_backends._decomposition.outer import Decomposition
+from qpsvm_backends._decomposition.refresh import Anchor
 from qpsvm_backends._decomposition.state import Inner
 
 FRESH = 256
@@ -40,34 +46,42 @@ class Smo:
         whole_number(self.working_set, "working_set", 8)
 
     def solve_all(self, batch: Batch, request: Request) -> Answers | None:
+        from qpsvm_backends._decomposition import chains
         from qpsvm_backends._decomposition.small import batch as small
 
-        if (result := small.solve(batch, request, self.working_set, self.newton)) is None:
+        taken = small.takes(batch, self.working_set)
+        # A linear kernel's passes cost little, and `auto` has other methods for it. The driver polishes small QPs.
+        is_chained = batch.chain > 1 and batch.gram.rank is None and batch.segments.longest > attempts.POLISH_UP_TO
+        if not (is_chained or np.count_nonzero(taken)):
             return None
-        return Answers(self, result.alpha, result.solved, result.iterations)
+        alpha = feasible_start(batch, request.start)
+        answers = Answers(self, alpha, np.zeros(len(batch), bool), np.zeros(len(batch), np.intp))
+        small.solve(batch, taken, request, answers, self.newton)
+        if is_chained:
+            chains.solve(batch, ~taken & ~batch.may_be_unbounded, request, answers, self._method)
+        return answers
 
     def solve(self, qp: QP, request: Request) -> Answer:
         deadline = Deadline(request.time_limit)
         if (first := self.solve_all(qp.batch, request)) is None:
-            return self._decompose(qp, request)
+            return self._method(qp, request).solve()
         steps = int(first.iterations[0])
         if first.solved[0]:
             return Answer(first.alpha, Claim.SOLVED, steps)
         if request.max_iter and steps >= request.max_iter:
             return Answer(first.alpha, Claim.ITERATION_LIMIT, steps)
         left = request.max_iter and request.max_iter - steps
-        answer = self._decompose(qp, replace(request, start=first.alpha, max_iter=left, time_limit=deadline.left))
+        answer = self._method(qp, replace(request, start=first.alpha, max_iter=left, time_limit=deadline.left)).solve()
         return replace(answer, iterations=steps + (answer.iterations or 0))
 
-    def _decompose(self, qp: QP, request: Request) -> Answer:
+    def _method(self, qp: QP, request: Request, anchor: Anchor | None = None) -> Decomposition:
         from qpsvm_backends._decomposition.block import Block
-        from qpsvm_backends._decomposition.outer import Decomposition
         from qpsvm_backends._decomposition.pivots import Pivots
 
         fallback: Inner | None = None
         if self.newton:
             fallback = Interior(qp) if Interior.suits(qp) else Pivots(min(self.working_set, MOST_PIVOTED))
-        return Decomposition(qp, request, Block(qp, self.working_set, self.newton), fallback).solve()
+        return Decomposition(qp, request, Block(qp, self.working_set, self.newton), fallback, anchor)
 
 
 @dataclass(frozen=True)
@@ -100,8 +114,6 @@ class Decomposed:
         delegate = Delegate(self.inner, self.working_set, FRESH)
         if qp.n <= min(delegate.fresh, delegate.most):
             return delegate.whole(qp, request)
-        from qpsvm_backends._decomposition.outer import Decomposition
-
         answer = Decomposition(qp, request, delegate, None).solve()
         if answer.claim is Claim.SOLVED and 0 < delegate.rounds == delegate.poor:
             return Answer(None, Claim.FAILED, answer.iterations, f"{self.inner.name} answered every subproblem wrongly")

@@ -21,6 +21,11 @@ class Segments:
     def __getitem__(self, k: int) -> slice:
         return slice(self.starts[k], self.starts[k + 1])
 
+    def take(self, chosen: Index) -> tuple["Segments", Index]:
+        """The chosen segments, end to end, and the entries that they hold."""
+        taken = Segments(self.sizes[chosen])
+        return taken, np.arange(taken.starts[-1]) + taken.each(self.starts[chosen] - taken._firsts)
+
     def each(self, values: Any) -> Any:
         """For each entry, its segment's value. A lone segment's is left for NumPy to broadcast."""
         return values if self.count == 1 else values.repeat(self.sizes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 
 ONE_THREAD_UP_TO = 500
 """Rows up to which a lone product is made as one of a batch would be, which takes less setting up."""
+SHARED_FROM = 200
+"""Rows from which products on the same rows save more by sharing a sweep than its Python costs."""
+SPARE_COLUMNS = 6000
+"""A product may share a sweep of twice its own terms and so many more. Its sum then has no more runs than `roundings`
+allows for, since the compiled loops' runs have from 48 to 384 terms."""
 COMPILED_FROM, PER_VALUE = 1e5, 16
 """Multiply-adds from which the compiled loops are quicker than NumPy, and what the kernel function counts as.
 On sparse rows they always are. Below this, BLAS starts no threads that would spin against ours."""
@@ -82,8 +88,32 @@ class KernelGram(Gram):
         compiled = single or values >= WORTH_LOADING or (quicker and self._evaluator.is_loaded)
         if compiled and (engine := self._evaluator.engine) is not None:
             dtype = np.float32 if single else np.float64
-            return engine.sums(self._points, self._rows[rows], self._rows[columns], weights, dtype)
+            return engine.sums(self._points, self._rows[rows], self._rows[columns], weights, dtype).T
         return super().product(rows, columns, weights)
+
+    def products(self, rows: Index, segments: Segments, weights: Array) -> Array:
+        is_dear = self._matrix is None and self.rank is None and segments.longest >= SHARED_FROM
+        if not (is_dear and segments.count > 1 and np.array_equal(rows[segments[0]], rows[segments[1]])):
+            return super().products(rows, segments, weights)
+        sums = np.zeros(len(rows))
+        for _, alike in groupby(map(segments.__getitem__, range(segments.count)), lambda part: rows[part].tobytes()):
+            parts = list(alike)
+            span, shape = slice(parts[0].start, parts[-1].stop), (len(parts), -1)
+            self._shared_products(rows[parts[0]], weights[span].reshape(shape), sums[span].reshape(shape))
+        return sums
+
+    def _shared_products(self, rows: Index, weights: Array, sums: Array) -> None:
+        """K[rows, rows] times each row of `weights`, in as few sweeps as their bounds on rounding allow."""
+        from scipy.sparse import csr_array
+
+        terms = np.count_nonzero(weights, axis=1)
+        while len(left := terms.nonzero()[0]):
+            sweep = np.count_nonzero(weights[left].any(axis=0))
+            sharing = left[(sweep <= 2 * terms[left] + SPARE_COLUMNS)]
+            sharing = sharing if len(sharing) else left[:1]
+            used = weights[sharing].any(axis=0)
+            sums[sharing] = self.product(rows, rows[used], csr_array(weights[sharing][:, used].T)).T
+            terms[sharing] = 0
 
     def _has_small_parts(self, segments: Segments) -> bool:
         quick = self._matrix is not None or segments.starts[1] <= ONE_THREAD_UP_TO

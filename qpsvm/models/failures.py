@@ -40,9 +40,8 @@ def _scaling_advice(task: Task) -> str:
     return f"The likely cause is that the features' spreads differ by a factor of {ratio:,.0f}, so scale them first. "
 
 
-def accept(task: Task, request: Request, first: int, place: int, solution: Solution) -> None:
-    """Raise unless the solution of pair `first + place` is certified, or was ended by the caller's own limit."""
-    pair = first + place
+def accept(task: Task, request: Request, pair: int, solution: Solution) -> None:
+    """Raise unless the solution of that pair is certified, or was ended by the caller's own limit."""
     if solution.certified and not np.all(FORMULATIONS[task.formulation].read(Solutions.of([solution])).rho):
         raise no_margin(task, pair, solution)
     status, certificate, name = solution.status, solution.certificate, solution.backend

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -22,16 +21,19 @@ from qpsvm.models.model import Model
 from qpsvm.models.sharing import is_worth_storing
 from qpsvm.models.starts import start_for
 from qpsvm.models.task import Task
+from qpsvm.qp.batch import Batch
 from qpsvm.solving.admission import is_dense
 from qpsvm.solving.batches import solve_all
 from qpsvm.solving.driver import ProgressLike, checked_request, watching
 from qpsvm.solving.protocol import Backend, BackendLike, Request
 from qpsvm.solving.registry import DEFAULT, get_backend
-from qpsvm.solving.solution import Status
+from qpsvm.solving.solution import Solution, Status
 from qpsvm.solving.solutions import Solutions
 
 BATCH_ROWS = 1 << 16
 """Rows, over all its QPs, from which a batch's vectors outgrow the cache and Python's share is small."""
+CHAIN_ROWS, LONGEST_CHAIN = 1 << 20, 32
+"""The most rows, over its QPs, and the most values of C in a chain. Its vectors then take some 200 MiB."""
 FEWEST_EACH = 64
 """QPs for each thread from which whole batches go to threads. Fewer share only their compiled loops."""
 
@@ -63,8 +65,10 @@ def fit(
     """
     solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
     task = Task(X, y, **options)
+    if solver.capabilities.batches and is_worth_storing(task.sample):
+        task.store()
     request = replace(request, start=start_for(task, start), refined=refine)
-    return _train(task, solver, request, precondition, progress, warning)
+    return _train([task], solver, request, precondition, progress, warning)[0]
 
 
 def path(
@@ -95,45 +99,57 @@ def path(
     dense = is_dense(solver, task.qp()) and memory.fits(16 * task.n_rows**2)
     if dense or (solver.capabilities.batches and is_worth_storing(task.sample, len(values))):
         task.store()
-    models: dict[int, Model] = {}
-    before, last = None, start
-    for at, each in sorted(enumerate(map(task.with_C, values)), key=lambda item: item[1].settings.C):
-        own = replace(request, start=start_for(each, last, before), refined=refine)
-        models[at] = _train(each, solver, own, precondition, progress)
-        before, last = last if len(models) > 1 else None, models[at]
-    return [models[at] for at in range(len(values))]
+    tasks = [task.with_C(value) for value in values]
+    order = sorted(range(len(tasks)), key=lambda at: tasks[at].settings.C)
+    models: list[Model] = []
+    for chain in _chains([tasks[at] for at in order], request):
+        own = replace(request, start=start_for(chain[0], models[-1] if models else start), refined=refine)
+        models += _train(chain, solver, own, precondition, progress)
+    return [models[order.index(at)] for at in range(len(tasks))]
+
+
+def _chains(tasks: list[Task], request: Request) -> list[list[Task]]:
+    """The runs of a path that are solved together. A hard margin stands alone, as does each C under a time limit."""
+    most = 1 if request.time_limit else min(max(CHAIN_ROWS // tasks[0].sample.segments.longest, 1), LONGEST_CHAIN)
+    soft = [task for task in tasks if task.settings.C < np.inf]
+    return [soft[at : at + most] for at in range(0, len(soft), most)] + [[task] for task in tasks[len(soft) :]]
 
 
 def _train(
-    task: Task,
+    tasks: list[Task],
     backend: Backend,
     request: Request,
     precondition: bool,
     progress: ProgressLike,
     warning: type[Warning] = UnfinishedWarning,
-) -> Model:
-    """`fit`, once the input has been checked. `request.start` is for all of the task's QPs."""
-    deadline, segments = Deadline(request.time_limit), task.sample.segments
-    if backend.capabilities.batches and not task.is_stored and is_worth_storing(task.sample):
-        task.store()
-    is_many = backend.capabilities.parallel and segments.count > 1 and segments.starts[-1] > BATCH_ROWS
+) -> list[Model]:
+    """A model for each of some checked tasks, which differ only in C. `request.start` is for all QPs of the first."""
+    deadline, segments, chain = Deadline(request.time_limit), tasks[0].sample.segments, len(tasks)
+    is_many = backend.capabilities.parallel and segments.count > 1 and chain * segments.starts[-1] > BATCH_ROWS
     workers = threads.count() if is_many else 1
-    batches = _batches(segments, workers)
+    batches = _batches(segments, chain, workers)
     parts: dict[int, Solutions] = {}
     with watching(progress) as report:
 
         def solve_batch(number: int) -> None:
             (first, last), start = batches[number], request.start
-            if start is not None and len(batches) > 1:
-                start = start[segments.starts[first] : segments.starts[last]]
+            batch = Batch.chained([task.batch(first, last) for task in tasks], [task.settings.C for task in tasks])
+            if start is not None and chain * segments.count > 1:
+                variables = Segments(segments.sizes * (len(start) // segments.starts[-1]))
+                start = start[variables.take(np.arange(first, last).repeat(chain))[1]]
+
+            def check(k: int, solution: Solution) -> None:
+                accept(tasks[k % chain], request, first + k // chain, solution)
+
             own = replace(request, start=start, time_limit=deadline.left, progress=report)
-            parts[number] = solve_all(
-                task.batch(first, last), backend, own, precondition, partial(accept, task, request, first)
-            )
+            parts[number] = solve_all(batch, backend, own, precondition, check)
 
         threads.spread(solve_batch, len(batches), workers)
-    model = Model.from_solutions(task, Solutions.joined([parts[number] for number in range(len(batches))]))
-    if unfinished := [solution for solution in model.solutions.built.values() if not solution.certified]:
+    models = [
+        Model.from_solutions(task, Solutions.joined([parts[number].link(at, chain) for number in range(len(batches))]))
+        for at, task in enumerate(tasks)
+    ]
+    if unfinished := [each for part in parts.values() for each in part.built.values() if not each.certified]:
         limit = "time_limit" if unfinished[0].status is Status.TIME_LIMIT else "max_iter"
         worst = max(solution.certificate.violation for solution in unfinished)
         warnings.warn(
@@ -142,12 +158,12 @@ def _train(
             warning,
             stacklevel=3,
         )
-    return model
+    return models
 
 
-def _batches(segments: Segments, workers: int) -> list[tuple[int, int]]:
+def _batches(segments: Segments, chain: int, workers: int) -> list[tuple[int, int]]:
     """Runs of QPs, of about equal size and equally many for each thread. A few large QPs use threads better as one."""
-    count = workers * -(-segments.starts[-1] // (workers * BATCH_ROWS))
+    count = workers * -(-chain * segments.starts[-1] // (workers * BATCH_ROWS))
     if count == 1 or segments.count < FEWEST_EACH * workers:
         return [(0, segments.count)]
     ends = segments.starts.searchsorted(np.arange(1, count) * segments.starts[-1] / count).tolist()

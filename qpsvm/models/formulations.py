@@ -1,4 +1,4 @@
-"""The five models. Each is one record: its options, its reduction to the QP, and how to read and reuse a solution.
+"""The five models. Each is one record: its options, its reduction to the QP, and how to read a solution.
 
 Every decision function is f(x) = (sum_i s[i] a[i] K(x_i, x) + bias) / rho.
 """
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm._util.arrays import EPS, Array, Index, Mask
+from qpsvm._util.arrays import EPS, Array, Index
 from qpsvm._util.segments import Segments
 from qpsvm.errors import InputError
 from qpsvm.kernel.gram import Gram
@@ -146,11 +146,6 @@ def _read_one_class(solutions: Solutions) -> Reading:
     return Reading(bias + solutions.certified * (doubt * each.margin + 64 * EPS * np.abs(bias)))
 
 
-def _where_bound(at_bound: Mask, ratio: float) -> Mask:
-    """If no bound binds, a larger C leaves the optimum as it is."""
-    return at_bound | (ratio < 1)
-
-
 @dataclass(frozen=True)
 class Formulation:
     kind: str
@@ -159,20 +154,16 @@ class Formulation:
     """The fields of `Settings` that it uses."""
     build: Callable[[Sample, Settings], Batch]
     read: Callable[[Solutions], Reading] = _read
-    start_scales: Callable[[Mask, float], Any] = lambda at_bound, ratio: False
-    """Whether each QP's start grows with C, given whether it has an alpha at the bound, and the ratio of the Cs."""
     check_classes: Callable[[Settings, Array], None] = lambda settings, class_sizes: None
     """Raises InputError if the settings do not suit classes of these weights."""
 
 
 FORMULATIONS = {
-    "c_svc": Formulation("classification", ("C", "intercept", "loss"), _c_svc, start_scales=_where_bound),
+    "c_svc": Formulation("classification", ("C", "intercept", "loss"), _c_svc),
     "nu_svc": Formulation("classification", ("nu",), _nu_svc, _read_nu_svc, check_classes=_check_nu),
     "one_class": Formulation("outliers", ("nu",), _one_class, _read_one_class),
-    "epsilon_svr": Formulation(
-        "regression", ("C", "epsilon", "intercept", "loss"), _epsilon_svr, start_scales=_where_bound
-    ),
-    "nu_svr": Formulation("regression", ("C", "nu"), _nu_svr, start_scales=lambda at_bound, ratio: True),
+    "epsilon_svr": Formulation("regression", ("C", "epsilon", "intercept", "loss"), _epsilon_svr),
+    "nu_svr": Formulation("regression", ("C", "nu"), _nu_svr),
 }
 
 

@@ -156,11 +156,8 @@ class Task:
         if len(self.sides) == 1:
             y = self.y if self.classes is None else 2.0 * self.y - 1
             return Sample(self.gram, np.arange(self.n_rows), Segments([self.n_rows]), y, self.weights)
-        classes, halves = Segments(np.bincount(self.y)), self.sides.ravel()
-        runs = Segments(classes.sizes[halves])
-        rows = self.y.argsort(kind="stable")[
-            np.arange(runs.starts[-1]) + runs.each(classes.starts[halves] - runs.starts[:-1])
-        ]
+        runs, places = Segments(np.bincount(self.y)).take(self.sides.ravel())
+        rows = self.y.argsort(kind="stable")[places]
         segments = Segments(runs.sizes[::2] + runs.sizes[1::2])
         rows += (apart := segments.each(np.arange(segments.count) * self.n_rows))
         rows.sort()
@@ -176,10 +173,6 @@ class Task:
         """The negative and the positive class of one QP, if it has classes."""
         return [] if self.classes is None else self.classes.take(self.sides[pair]).tolist()
 
-    @property
-    def is_stored(self) -> bool:
-        return self._stored is not None
-
     def store(self) -> None:
         """Compute the dense K, for all QPs to share. Its rows go class by class, so that a pair's lie together."""
         sample = self.sample
@@ -189,10 +182,10 @@ class Task:
             order = self.y.argsort(kind="stable")
             self._stored = sample._replace(gram=self.gram.take(order).stored(), rows=order.argsort()[sample.rows])
 
-    def batch(self, first: int, last: int) -> Batch:
+    def batch(self, first: int = 0, last: int | None = None) -> Batch:
         """The QPs of the entries of `pairs` from `first` up to `last`."""
         gram, rows, segments, y, weights = self._stored or self.sample
-        if last - first < segments.count:
+        if last is not None and last - first < segments.count:
             own = slice(segments.starts[first], segments.starts[last])
             rows, segments, y, weights = rows[own], Segments(segments.sizes[first:last]), y[own], weights[own]
         return FORMULATIONS[self.formulation].build(Sample(gram, rows, segments, y, weights), self.settings)

@@ -54,6 +54,30 @@ class Batch:
     margin: float | None
     largest_margin: Array
     ridge: Array | None = None
+    growth: tuple[float, ...] = (0.0,)
+    """The QPs come in chains of this length, which differ only in C. Each entry is a C over the one before it."""
+
+    @classmethod
+    def chained(cls, batches: list[Batch], values: list[float]) -> Batch:
+        """From the same QPs at some `values` of C."""
+        if len(batches) == 1:
+            return batches[0]
+        head = batches[0]
+        qp, link = np.divmod(np.arange(len(head) * len(batches)), len(batches))
+        (row_segments, rows), (segments, variables) = head.row_segments.take(qp), head.segments.take(qp)
+        place = head.place[variables] + segments.each(row_segments.starts[:-1] - head.row_segments.starts[qp])
+        at = segments.each(link), variables
+        return cls(
+            head.gram, head.rows[rows], row_segments, segments, place, head.p[variables],
+            np.array([each.upper for each in batches])[at], head.sign[variables], head.group[variables],
+            np.array([each.total for each in batches])[link, qp], head.margin, head.largest_margin[qp],
+            None if head.ridge is None else np.array([each.ridge for each in batches])[at],
+            (0.0, *np.divide(values[1:], values[:-1]).tolist()),
+        )  # fmt: skip
+
+    @property
+    def chain(self) -> int:
+        return len(self.growth)
 
     def __len__(self) -> int:
         return self.segments.count

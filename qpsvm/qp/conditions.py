@@ -81,6 +81,26 @@ def pour(qps: Vectors, alpha: Any) -> None:
                     missing, lost = _add(missing, lost, qps.sign[v] * (before - alpha[v]))
 
 
+@compiled
+def carry(qps: Vectors, first: int, last: int, growth: float, earlier: Any, alpha: Any) -> float:
+    """Start the QPs from `first` up to `last` at their `earlier` optima, for a C that has changed by `growth`.
+
+    Alpha changes along with C, unless no bound binds and so the optimum stays. Returns the last QP's factor.
+    """
+    offset, factor = qps.starts[first], 1.0
+    for k in range(first, last):
+        scales = growth < 1 and len(qps.ridge) == 0
+        for g in range(qps.total.shape[1]):
+            scales |= qps.total[k, g] != 0
+        for v in range(qps.starts[k], qps.starts[k + 1]):
+            scales |= growth * earlier[v - offset] >= (1 - SPECK) * qps.upper[v] > 0
+        factor = growth if scales else 1.0
+        for v in range(qps.starts[k], qps.starts[k + 1]):
+            scaled = factor * earlier[v - offset]
+            alpha[v] = qps.upper[v] if scaled >= (1 - SPECK) * qps.upper[v] else scaled
+    return factor
+
+
 @nested
 def _crossing(scores: Any, rise: Any, fall: Any, ridge: Any, smooth: bool, slope: float, ends: Any) -> float:
     """The least m between the `ends` at which the gap's slope reaches `slope`.

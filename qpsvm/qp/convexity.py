@@ -51,6 +51,8 @@ def convexities(batch: Batch, wanted: Mask) -> list[Convexity]:
     used = np.bincount(batch.place, batch.upper > 0, len(batch.rows)) > 0
     rows, parts = batch.rows[used], Segments(batch.row_segments.sum(used))
     gram, centre = batch.gram, bool(batch.group.max() < batch.total.shape[1])
+    heads, rows_of_heads = parts.take(np.arange(0, len(batch), batch.chain))  # A chain's QPs have the same K.
+    rows, parts, wanted = rows[rows_of_heads], heads, Segments([batch.chain] * heads.count).max(wanted)
     passed, decided = wanted.copy(), ~wanted
     if (K := gram.held()) is not None:
         passed = _samples_pass(K, rows, parts, centre, passed)
@@ -58,7 +60,7 @@ def convexities(batch: Batch, wanted: Mask) -> list[Convexity]:
     found = np.array([Convexity.INDEFINITE, Convexity.VERIFIED], object)[passed.astype(np.intp)]
     for k in np.flatnonzero(~decided).tolist():
         found[k] = _tested(gram.take(rows[parts[k]]), centre)
-    return found.tolist()
+    return found.repeat(batch.chain).tolist()
 
 
 def _tested(gram: Gram, centre: bool) -> Convexity:

@@ -49,6 +49,13 @@ def project(qp: QP, alpha: Array, movable: Mask | None = None) -> Array:
     return point
 
 
+def follow(batch: Batch, k: int, alpha: Array) -> float:
+    """Within the batch's `alpha`, start QP k from the one before it in its chain. Returns the factor between them."""
+    from qpsvm.qp import conditions
+
+    return conditions.carry(batch.vectors, k, k + 1, batch.growth[k % batch.chain], alpha[batch.segments[k - 1]], alpha)
+
+
 def feasible_start(batch: Batch, guess: Array | None = None) -> Array:
     """A feasible point that differs from the guess, or from zero, in few variables."""
     alpha = np.zeros(len(batch.p)) if guess is None else np.clip(guess, 0.0, batch.upper)

@@ -48,9 +48,9 @@ class Gradient(NamedTuple):
 def first_pass(batch: Batch, alpha: Array) -> tuple[Gradient, Array]:
     """The gradient by one float64 pass, with a bound that costs nothing more, and each variable's own such bound."""
     gram, segments, rows, parts, place = batch.gram, batch.segments, batch.rows, batch.row_segments, batch.place
-    in_support, repeats, twins = alpha != 0, 2, gram.twins() if parts.starts[1] == len(rows) == gram.n else None
+    in_support, repeats, twins = alpha != 0, 2, gram.twins() if len(rows) == len(batch) * gram.n else None
     if twins is not None:  # Identical rows are evaluated once.
-        place = twins[place]
+        place = place + (twins - np.arange(gram.n))[rows[place]]
         repeats = int(np.bincount(place, in_support).max())
     weights, norms = sum_by(place, batch.sign * alpha, len(rows)), gram.row_norm[rows]
     if twins is None and np.count_nonzero(batch.upper) == len(alpha):

@@ -50,10 +50,10 @@ class Job:
 
         merge = backend.capabilities.merge
         self._reduction = presolve.reduce(qp, merge) if precondition else presolve.Reduction(qp, qp)
-        self.reduced, self._start = self._reduction.qp, None
+        self.reduced, self.start = self._reduction.qp, None
         if request.start is not None:
             start = self._reduction.shrink(request.start)
-            self._start = project(self.reduced, start, self.reduced.free(start))
+            self.start = project(self.reduced, start, self.reduced.free(start))
         self._dense = is_dense(backend, self.reduced)
         self.book("setup")
         if self._dense:
@@ -85,7 +85,7 @@ class Job:
         if alpha is None or verdict is None or not raw.answered:
             if not stopped:
                 return Outcome(answer, Status.FAILED, record)
-            alpha = feasible_start(self.qp.batch) if self._start is None else self._reduction.expand(self._start)
+            alpha = feasible_start(self.qp.batch) if self.start is None else self._reduction.expand(self.start)
             w = None
             verdict = examine(self.qp, alpha)
         elif self.request.refined:
@@ -102,7 +102,7 @@ class Job:
         if scaled:
             qp = presolve.centred(qp) if self.convexity is Convexity.VERIFIED and not qp.ungrouped else qp
             qp, unit, w_unit = presolve.scaled(qp), qp.unit, (qp.unit * qp.gradient_unit) ** 0.5
-        start = None if self._start is None else self._start / unit
+        start = None if self.start is None else self.start / unit
         request = replace(self.request, tol=tol, time_limit=self.deadline.left, start=start)
         self.book("setup")
         returned = backend.solve(qp, request)

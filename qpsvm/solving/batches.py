@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 from time import perf_counter
 from typing import cast
 
 from qpsvm._util import threads
-from qpsvm._util.arrays import Array, read_only
+from qpsvm._util.arrays import Array, Mask, read_only
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp.batch import Batch
 from qpsvm.qp.convexity import Convexity, convexities
+from qpsvm.qp.feasibility import follow
 from qpsvm.qp.judge import examine_all
 from qpsvm.qp.problem import QP
 from qpsvm.solving.driver import solve_checked
@@ -29,15 +31,16 @@ def solve_all(
     if backend.capabilities.batches and request.refined and precondition:
         answers = cast(BatchBackend, backend).solve_all(batch, request)
     if answers is None:
-        solutions, rest = Solutions.blank(batch.segments, batch.total.shape[1]), list(range(len(batch)))
+        solutions = Solutions.blank(batch.segments, batch.total.shape[1])
     else:
         solutions = _judged(batch, answers, request.tol, deadline.elapsed)
-        rest = (~solutions.certified).nonzero()[0].tolist()
 
-    def solve_one(at: int) -> None:
-        k, own = rest[at], batch.segments[rest[at]]
+    def solve_one(k: int) -> None:
+        own, given = batch.segments[k], None
         start: Array | None = None if request.start is None else request.start[own]
-        given = None
+        if k % batch.chain:
+            follow(batch, k, solutions.alpha)
+            start = solutions.alpha[own].copy()
         if answers is not None:
             alpha, steps = answers.alpha[own].copy(), int(answers.iterations[k])
             if answers.solved[k] or steps == request.max_iter:  # That is its first answer, and it is graded on it.
@@ -49,10 +52,20 @@ def solve_all(
         solutions.put(k, solution := solve_checked(QP.of(batch, k), backend, alone, precondition, given))
         accept(k, solution)
 
-    # With few QPs, threads are of more use inside each.
-    workers = threads.count() if len(rest) > 1 and backend.capabilities.parallel else 1
-    threads.spread(solve_one, len(rest), workers if len(rest) > workers else 1)
+    for_each(batch, ~solutions.certified, solve_one, backend.capabilities.parallel)
     return solutions
+
+
+def for_each(batch: Batch, wanted: Mask, work: Callable[[int], None], parallel: bool) -> None:
+    """Call `work` for each wanted QP, those of a chain in order. With few chains, threads are of more use inside it."""
+    chains = [list(run) for _, run in groupby(wanted.nonzero()[0].tolist(), lambda k: k // batch.chain)]
+
+    def along(number: int) -> None:
+        for k in chains[number]:
+            work(k)
+
+    workers = threads.count() if len(chains) > 1 and parallel else 1
+    threads.spread(along, len(chains), workers if len(chains) > workers else 1)
 
 
 def _judged(batch: Batch, answers: Answers, tol: float, seconds: float) -> Solutions:

@@ -36,6 +36,14 @@ def attempts(job: Job, backend: Backend, given: tuple[Backend, Answer] | None = 
             unavailable = error
     if not outcomes:
         raise unavailable
+    if (
+        job.precondition
+        and backend.capabilities.warm_start
+        and not _has_no_margin(job, outcomes[-1])
+        and job.start is not None
+    ):
+        job.start = None  # A start from other data can be far worse than none.
+        outcomes += attempts(job, backend)
     return outcomes
 
 
@@ -55,4 +63,8 @@ def _is_out_of_digits(job: Job, outcome: Outcome) -> bool:
     if outcome.alpha is None or outcome.w is not None:
         return False
     astray = certificate.objective > 0  # Zero is feasible, or nearly so, and would be better.
-    return (certificate.beyond_float64 and not astray) or is_futile(job.qp, outcome.alpha, certificate)
+    return (certificate.beyond_float64 and not astray) or _has_no_margin(job, outcome)
+
+
+def _has_no_margin(job: Job, outcome: Outcome) -> bool:
+    return outcome.alpha is not None and is_futile(job.qp, outcome.alpha, outcome.certificate)

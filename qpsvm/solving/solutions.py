@@ -75,6 +75,20 @@ class Solutions(Sequence[Solution]):
             whole._together = part._together._replace(convexity=convexity) if part._together else whole._together
         return whole
 
+    def link(self, place: int, chain: int) -> Solutions:
+        """Of the QPs at one place in each chain of that length."""
+        if chain == 1:
+            return self
+        own, table = slice(place, None, chain), self.certificates
+        segments, variables = self.segments.take(np.arange(len(self))[own])
+        certificates = Certificates(table.figures[:, own], table.multipliers[own])
+        together = self._together and self._together._replace(convexity=self._together.convexity[own])
+        part = Solutions(
+            segments, self.alpha[variables], certificates, self.certified[own], self.iterations[own], together
+        )
+        part.built = {k // chain: solution for k, solution in self.built.items() if k % chain == place}
+        return part
+
     def closed(self) -> Solutions:
         """Once every QP has its solution."""
         self.alpha.setflags(write=False)

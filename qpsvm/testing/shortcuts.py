@@ -56,6 +56,9 @@ LOWERED: dict[str, Any] = {
     "qpsvm.models.fitting.FEWEST_EACH": 1,
     "qpsvm.kernel.gram.LONG_PIECE": 50,
     "qpsvm.kernel.on_rows.ONE_THREAD_UP_TO": 10,
+    "qpsvm.kernel.on_rows.SHARED_FROM": 10,
+    "qpsvm.kernel.on_rows.SPARE_COLUMNS": 0,
+    "qpsvm.models.fitting.LONGEST_CHAIN": 4,
     "qpsvm.models.sharing.MOST_ROWS_ALONE": 10,
 }
 

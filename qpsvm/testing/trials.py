@@ -117,6 +117,8 @@ def _along_path(problem: Problem, backend: Backend, time_limit: float | None) ->
     while values:  # An error takes the earlier models with it, so the path is shortened until it has none.
         try:
             models = path(problem.X, problem.y, values, backend, time_limit=each, **options)
+            if each and backend.capabilities.batches and all(model.solution.certified for model in models):
+                models = path(problem.X, problem.y, values, backend, **options)  # Only so are they solved together.
         except SolveError as error:
             failed = [_failure(replace(problem, C=values.pop()), error)]
         else:

@@ -1,6 +1,7 @@
 """Many QPs in one call: each pair's answer is the one that it would get alone, and is judged as it would be alone."""
 
 import pickle
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,8 +12,10 @@ from sklearn.datasets import make_blobs
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import qpsvm
+from qpsvm.kernel.on_rows import KernelGram
 from qpsvm.models import fitting, sharing
 from qpsvm.testing import Oracle
+from qpsvm.testing.shortcuts import lowered
 from qpsvm_backends.smo import Smo
 
 KERNELS = {
@@ -61,6 +64,40 @@ def test_neither_sharing_nor_the_size_of_a_batch_changes_the_model(layout, eithe
     monkeypatch.setattr(fitting, "FEWEST_EACH", 1)
     for model in whole, qpsvm.fit(layout(X), y, gamma=0.1), qpsvm.path(layout(X), y, [0.3, 1], gamma=0.1)[1]:
         assert_allclose(model.decision_function(X, "ovo"), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("thresholds", [nullcontext, lowered])
+@pytest.mark.parametrize("model", [MODELS[0], *MODELS[2:]], ids=str)
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "sigmoid"])
+def test_each_pair_at_each_C_of_a_path_is_what_the_oracle_and_a_fresh_judge_find(kernel, model, thresholds, either_way):
+    (X, y), options = blobs(90, 3), {"kernel": kernel, **KERNELS[kernel], **model}
+    X, y, values = np.vstack([X, X[:20]]), np.append(y, y[:20]), [0.3, 0.001, 0.1, 0.1, 0.01, 0.2]
+    weights = np.random.default_rng(0).choice([0.0, 1.0, 1.0, 2.5], len(y))
+    options.pop("C", None)
+    with thresholds():
+        models = qpsvm.path(X, y, values, sample_weight=weights, **options)
+    for C, fitted in zip(values, models, strict=True):
+        task = qpsvm.Task(X, y, C=C, sample_weight=weights, **options)
+        for pair, solution in enumerate(fitted.solutions):
+            rows, fresh = task.rows(pair), qpsvm.certify(task.qp(pair), solution)
+            assert not solution.rescued
+            assert Oracle(X[rows], y[rows], C=C, sample_weight=weights[rows], **options).objections(solution) == []
+            assert solution.certificate.objective == pytest.approx(fresh.objective, rel=1e-12)
+
+
+def test_a_large_path_makes_one_float64_pass_for_all_its_models(monkeypatch):
+    X, y = make_blobs(9000, 5, centers=2, cluster_std=6.0, random_state=0)
+    product, columns = KernelGram.product, []
+
+    def counted(gram, rows, used, weights, precision=np.float64):
+        if precision is np.float64 and len(rows) == len(X):
+            columns.append(len(used))
+        return product(gram, rows, used, weights, precision)
+
+    monkeypatch.setattr(KernelGram, "product", counted)
+    models = qpsvm.path(X, y, np.geomspace(0.03, 1, 6))
+    assert all(model.status == "optimal" for model in models)
+    assert 0 < sum(columns) < 2 * len(models[0].support)
 
 
 def test_small_pairs_with_many_features_share_one_matrix_and_large_ones_with_few_do_not():

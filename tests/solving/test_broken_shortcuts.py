@@ -43,6 +43,10 @@ def answers_are_rounded(solve_some):
     return broken
 
 
+def starts_are_reversed(start_for):
+    return lambda task, start: None if start is None else start_for(task, start)[::-1] * 1e3
+
+
 BREAKS = {
     "qpsvm.kernel.compiled.engine.Engine.sums": single_precision_is_off,
     "qpsvm.kernel.on_rows.KernelGram.fill": blocks_are_halved,
@@ -58,7 +62,9 @@ BREAKS = {
     "qpsvm.qp.presolve._identities": lambda right: lambda qp, twins: 2 * (twins[qp.index] // 3) + (qp.sign > 0),
     "qpsvm.qp.presolve._fill_in_turn": lambda right: lambda *args: right(*args) * 0.999,
     "qpsvm.qp.presolve.scaled": lambda right: lambda qp: right(right(qp).restricted(np.arange(qp.n), p=qp.p * 2)),
-    "qpsvm.models.starts._at_new_C": lambda right: lambda *args: right(*args)[::-1] * 1e3,
+    SMO + "refresh.Anchor.times": lambda right: lambda anchor, k: right(anchor, k)._replace(sums=anchor.sums),
+    SMO + "chains.follow": lambda right: lambda *args: 2 * right(*args),
+    "qpsvm.models.fitting.start_for": starts_are_reversed,
     "qpsvm.solving.attempts.without_dust": lambda right: lambda *args: right(*args).round(3),
     "qpsvm_backends.proximal._matched": lambda right: lambda *args: right(*args) * 0.999,
 }

@@ -16,6 +16,7 @@ from qpsvm.qp.kkt import is_ray
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Claim, Progress, Request
 from qpsvm.solving.refine import is_futile
+from qpsvm_backends._decomposition.refresh import Anchor
 from qpsvm_backends._decomposition.state import Inner, Outcome, State
 
 REDUCTION, LAST_REDUCTION = 0.2, 1e-4
@@ -38,12 +39,14 @@ MOST_VERDICTS = 40
 
 
 class Decomposition:
-    def __init__(self, qp: QP, request: Request, inner: Inner, fallback: Inner | None) -> None:
+    def __init__(
+        self, qp: QP, request: Request, inner: Inner, fallback: Inner | None, anchor: Anchor | None = None
+    ) -> None:
         self.qp, self.request, self.inner, self.fallback = qp, request, inner, fallback
         self.deadline, self.limit = Deadline(request.time_limit), request.max_iter or np.inf
         self.tol = float(tolerances(qp.batch, request.tol)[0])
         self.gap = request.tol * (GAP_PER_TOL if request.refined else 1)
-        self.state = State(qp, request.start, inner.precision)
+        self.state = State(qp, request.start, inner.precision, anchor)
         self.iterations = self.verdicts = self.failures = self.idle = 0
         self.handed_over = False
         self.best: Certificate | None = None

@@ -47,6 +47,9 @@ class Pivots(Inner):
         rules = small.rules_for(part.batch, part.n, request)._replace(
             gap=np.inf, worst_noise=10 * WORST_FLOOR, steps=float(steps)
         )
-        result = small.run(part.batch, source, alpha, gradient, np.array([target / state.margin]), rules, request)
+        solved, taken = np.zeros(1, bool), np.zeros(1, np.intp)
+        small.run(
+            part.batch, source, (alpha, solved, taken), gradient, np.array([target / state.margin]), rules, request
+        )
         state.x[members], state.score[members] = part.sign * alpha, -part.sign * gradient
-        return Outcome.REACHED if result.solved[0] else Outcome.STALLED, int(result.iterations[0])
+        return Outcome.REACHED if solved[0] else Outcome.STALLED, int(taken[0])

@@ -6,18 +6,19 @@ and Cauchy-Schwarz shows again after a small step. If that ever fails, the judge
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qpsvm._util.arrays import Array, Index, Mask, dot
 from qpsvm.qp import kkt
+from qpsvm.qp.feasibility import SPECK
 from qpsvm.qp.problem import QP
 
 SMALL_PASS = 2e7
 """Multiply-adds up to which a whole float64 pass is quicker than the bookkeeping that avoids it."""
-SMALL_STEP = 0.25
-"""A step of up to this part of alpha is added to the anchor's scores. After a larger one they are found anew."""
+SMALL_STEP = 0.02
+"""After a step of up to this part of alpha, most rows can be seen to stay where they are. A larger moves the anchor."""
 SINGLE_ERROR = 1e-5
 """A float32 score's error, against the root of its terms' summed squares, with room to spare."""
 NEAR = 0.01
@@ -25,14 +26,36 @@ NEAR = 0.01
 
 
 class Anchor(NamedTuple):
-    """A point x = s a, with every variable's score there."""
+    """A point x = s a, with every variable's entry of K x."""
 
     x: Array
-    score: Array
-    rough: Mask | None = None
-    """The scores that are from float32, if any."""
+    sums: Array
+    rough: Mask
+    """The sums that are from float32."""
     error: Array | float = 0.0
     """How far those may be off."""
+
+    @classmethod
+    def at_zero(cls, qp: QP) -> Anchor:
+        return cls(np.zeros(qp.n), np.zeros(qp.n), np.zeros(qp.n, bool))
+
+    def times(self, factor: float) -> Anchor:
+        return Anchor(factor * self.x, factor * self.sums, self.rough, factor * self.error)
+
+    def snapped(self, x: Array) -> Anchor:
+        """With the entries that differ from x only by rounding made equal, so that they need no kernel values."""
+        return self._replace(x=np.where(np.abs(x - self.x) <= SPECK * np.abs(x), x, self.x))
+
+    def sums_at(self, qp: QP, x: Array, rows: Index | None, precision: Any = np.float64) -> Array:
+        """K x for some variables, or for None all, by way of the step from here."""
+        moved = np.flatnonzero(x != self.x)
+        change = qp.kernel_product(rows, moved, x[moved] - self.x[moved], precision)
+        return change + (self.sums if rows is None else self.sums[rows])
+
+
+def scores(qp: QP, x: Array, sums: Array) -> Array:
+    """The scores, from K x. It also gives K x from the scores."""
+    return -qp.sign * qp.p - (sums if qp.ridge is None else sums + qp.ridge * x)
 
 
 def refreshed(
@@ -42,25 +65,27 @@ def refreshed(
 
     `score` is roughly right for the `active` variables.
     """
-    every = np.arange(qp.n)
-    if _is_cheap(qp, int(np.count_nonzero(x))):
-        anchor = Anchor(x.copy(), _scores(qp, x, every))
+    zero, support = Anchor.at_zero(qp), np.count_nonzero(x)
+    if _is_cheap(qp, int(support)):
+        anchor = zero._replace(x=x.copy(), sums=zero.sums_at(qp, x, None))
     elif not qp.gram.definite or np.abs(x - anchor.x).sum() > SMALL_STEP * np.abs(x).sum():
-        anchor = _anchored(qp, x, score, active, margin)
+        anchor = _anchored(qp, anchor if np.count_nonzero(x != anchor.x) < support else zero, x, score, active, margin)
     else:
         return anchor, *from_anchor(qp, anchor, x, score, active, np.float64)
-    return anchor, anchor.score.copy(), every
+    return anchor, scores(qp, x, anchor.sums), np.arange(qp.n)
 
 
-def _anchored(qp: QP, x: Array, score: Array, active: Index, margin: float) -> Anchor:
-    rough, score = np.ones(qp.n, bool), score.copy()
-    rough[active] = False
-    score[rough] = _scores(qp, x, rough.nonzero()[0], np.float32)
-    terms = x * qp.row_norm
-    error = SINGLE_ERROR * dot(terms, terms) ** 0.5 * qp.row_norm
-    rough &= ~_could_matter(qp, x, score, np.ones(qp.n, bool), error + NEAR * margin)
-    score[~rough] = _scores(qp, x, (~rough).nonzero()[0])
-    return Anchor(x.copy(), score, rough, error * rough)
+def _anchored(qp: QP, last: Anchor, x: Array, score: Array, active: Index, margin: float) -> Anchor:
+    sums, known = scores(qp, x, score), np.zeros(qp.n, bool)
+    known[active] = True
+    rough = ~(known & _could_matter(qp, x, score, known, NEAR * margin))
+    sums[rough] = last.sums_at(qp, x, rough.nonzero()[0], np.float32)
+    terms = (x - last.x) * qp.row_norm
+    error = np.hypot(last.error, SINGLE_ERROR * dot(terms, terms) ** 0.5 * qp.row_norm)
+    rough &= ~_could_matter(qp, x, scores(qp, x, sums), np.ones(qp.n, bool), error + NEAR * margin)
+    for origin, rows in ((last, ~rough & ~last.rough), (Anchor.at_zero(qp), ~rough & last.rough)):
+        sums[rows] = origin.sums_at(qp, x, rows.nonzero()[0])
+    return Anchor(x.copy(), sums, rough, error * rough)
 
 
 def from_anchor(
@@ -70,36 +95,25 @@ def from_anchor(
 
     Where float32 is enough for that step, the `current` scores of the `active` variables are good as they are.
     """
-    known, score = x != anchor.x, anchor.score.copy()
-    moved = known.nonzero()[0]
-    step = x[moved] - anchor.x[moved]
-    if qp.ridge is not None:
-        score[moved] -= qp.ridge[moved] * step
-    if _is_cheap(qp, len(moved)) and anchor.rough is None:
-        return score - qp.kernel_product(None, moved, step, precision), np.arange(qp.n)
+    known, sums = x != anchor.x, anchor.sums.copy()
+    if _is_cheap(qp, int(np.count_nonzero(known))) and not anchor.rough.any():
+        return scores(qp, x, anchor.sums_at(qp, x, None, precision)), np.arange(qp.n)
     known[active] = precision is np.float64
-    score[known] -= qp.kernel_product(known.nonzero()[0], moved, step, precision)
+    sums[known] = anchor.sums_at(qp, x, known.nonzero()[0], precision)
     if precision is np.float32:
-        known[active], score[active] = True, current[active]
+        known[active], sums[active] = True, scores(qp, x, current)[active]
     # Any other score has moved by at most its row's norm times the length of the step in feature space.
-    radius = qp.row_norm * max(dot(step, anchor.score[moved] - score[moved]), 0.0) ** 0.5
-    more = ~known & _could_matter(qp, x, score, known, radius + anchor.error)
-    score[more] -= qp.kernel_product(more.nonzero()[0], moved, step, precision)
+    radius = qp.row_norm * max(dot(x - anchor.x, sums - anchor.sums), 0.0) ** 0.5
+    more = ~known & _could_matter(qp, x, scores(qp, x, sums), known, radius + anchor.error)
+    sums[more] = anchor.sums_at(qp, x, more.nonzero()[0], precision)
     known |= more
-    if anchor.rough is not None:
-        doubtful = np.flatnonzero(known & anchor.rough & _could_matter(qp, x, score, known, anchor.error))
-        score[doubtful] = _scores(qp, x, doubtful)
-    return score, known.nonzero()[0]
+    doubtful = known & anchor.rough & _could_matter(qp, x, scores(qp, x, sums), known, anchor.error)
+    sums[doubtful] = Anchor.at_zero(qp).sums_at(qp, x, doubtful.nonzero()[0])
+    return scores(qp, x, sums), known.nonzero()[0]
 
 
 def _is_cheap(qp: QP, columns: int) -> bool:
     return qp.gram.rank is not None or qp.n * columns <= SMALL_PASS / qp.gram.cost
-
-
-def _scores(qp: QP, x: Array, rows: Index, precision: type = np.float64) -> Array:
-    support = x.nonzero()[0]
-    score = -qp.sign[rows] * qp.p[rows] - qp.kernel_product(rows, support, x[support], precision)
-    return score if qp.ridge is None else score - qp.ridge[rows] * x[rows]
 
 
 def _could_matter(qp: QP, x: Array, score: Array, known: Mask, radius: Array | float) -> Mask:

@@ -11,7 +11,7 @@ from qpsvm._util.deadline import Deadline
 from qpsvm.qp import kkt
 from qpsvm.qp.feasibility import SPECK, feasible_start
 from qpsvm.qp.problem import QP
-from qpsvm_backends._decomposition.refresh import Anchor, from_anchor, refreshed
+from qpsvm_backends._decomposition.refresh import Anchor, from_anchor, refreshed, scores
 
 SLACK = 0.5
 """A variable is dropped once its score holds it at a bound by this many violations. At 0.25 too many come back."""
@@ -31,7 +31,7 @@ class State:
     Scores are current only for the active variables.
     """
 
-    def __init__(self, qp: QP, start: Array | None, precision: Any) -> None:
+    def __init__(self, qp: QP, start: Array | None, precision: Any, anchor: Anchor | None) -> None:
         from qpsvm.qp import conditions
         from qpsvm.solving import active_set
         from qpsvm_backends._decomposition import selection
@@ -47,28 +47,32 @@ class State:
         """Whether the margin is so small that the optimum may be w = 0."""
         self._ends = np.empty((len(qp.members), 4))
         self._members, self._chosen = np.empty(0, np.intp), np.zeros(qp.n, bool)
-        # A start may be all but optimal, and float32 would blur that.
-        alpha, precision = (feasible_start(qp.batch), precision) if start is None else (start, np.float64)
-        self.reset(alpha, qp.gradient(alpha, precision))
+        alpha = feasible_start(qp.batch) if start is None else start
         self._anchored = start is not None
-        if precision is np.float32:
-            self._anchor = Anchor(np.zeros(qp.n), -qp.sign * qp.p)
-            self._drifted(alpha[alpha > 0], qp.row_norm[alpha > 0], precision)
+        if self._anchored and anchor is None:  # A start may be all but optimal, and float32 would blur that.
+            self.reset(alpha, qp.gradient(alpha))
+            return
+        x = qp.sign * alpha
+        anchor = Anchor.at_zero(qp) if anchor is None else anchor.snapped(x)
+        self.reset(alpha, -qp.sign * scores(qp, x, anchor.sums_at(qp, x, None, precision)))
+        self.anchor = anchor
+        self._drifted((x - anchor.x)[x != anchor.x], qp.row_norm[x != anchor.x], precision)
 
     def reset(self, alpha: Array, gradient: Array) -> None:
         """Go on from a point whose whole gradient is known."""
         qp = self.qp
         self.x, self.score, self.active = qp.sign * alpha, -qp.sign * gradient, np.arange(qp.n)
-        self._anchor, self.drift = Anchor(self.x.copy(), self.score.copy()), self._least_drift()
+        self.anchor = Anchor(self.x.copy(), scores(qp, self.x, self.score), np.zeros(qp.n, bool))
+        self.drift = self._least_drift()
         """How far rounding has probably moved the scores."""
 
     def refresh(self, tol: float) -> float:
         """Undo the drift, and bring back the dropped variables that may matter. Returns the violation, in margins."""
         qp, point = self.qp, (self.x, self.score, self.active)
         if self.drift <= HARMLESS_DRIFT * tol * self.margin and qp.gram.definite and self._anchored:
-            self.score, self.active = from_anchor(qp, self._anchor, *point, np.float32)
+            self.score, self.active = from_anchor(qp, self.anchor, *point, np.float32)
         else:
-            self._anchor, self.score, self.active = refreshed(qp, self._anchor, *point, self.margin)
+            self.anchor, self.score, self.active = refreshed(qp, self.anchor, *point, self.margin)
             self.drift, self._anchored = self._least_drift(), True
         return self.survey() / self.margin
 

@@ -4,14 +4,14 @@ import numpy as np
 
 from qpsvm import memory
 from qpsvm._util import threads
-from qpsvm._util.arrays import Array, frozen
+from qpsvm._util.arrays import Array, Index, Mask, frozen
 from qpsvm._util.deadline import Deadline
+from qpsvm._util.segments import Segments
 from qpsvm.kernel.compiled.rows import Source
 from qpsvm.qp.batch import Batch
 from qpsvm.qp.certificate import WORST_FLOOR
-from qpsvm.qp.feasibility import feasible_start
 from qpsvm.solving import attempts, refine
-from qpsvm.solving.protocol import Progress, Request
+from qpsvm.solving.protocol import Answers, Progress, Request
 from qpsvm_backends._decomposition import costs
 from qpsvm_backends._decomposition.outer import GAP_PER_TOL, tolerances
 from qpsvm_backends._decomposition.small import loop
@@ -23,25 +23,39 @@ THREADED_FROM = 600
 """Variables, over all QPs, from which a second thread pays for waking it. Each takes some 0.5 microseconds."""
 CHUNK_VARIABLES, FEWEST_CHUNKS = 256, 16
 """What a thread takes at a time, as long as that leaves enough pieces to share out evenly."""
+LINKS = 3
+"""The QPs of a chain that a thread takes at a time, where there are too few chains to share out whole."""
 FRESH, FEWEST_FRESH = 2.0, 24
 """See `Rules`. Half and twice these time within a tenth."""
 LINEAR_NOISE = 2.5e-7
 """The rounding, in margins, from which a linear model is left to the methods that can bring a witness."""
 
+Results = tuple[Array, Mask, Index]
+"""The alphas, whether each QP is solved, and its iterations."""
 
-def solve(batch: Batch, request: Request, most_variables: int, pivots: bool) -> Problems | None:
-    """Solve those of the QPs that are small enough and bounded. None if there is no such QP."""
-    taken, variables = ~batch.may_be_unbounded, batch.segments.longest
-    if batch.row_segments.longest > MOST_ROWS or variables > most_variables or np.count_nonzero(taken) < len(batch):
-        taken &= (batch.row_segments.sizes <= MOST_ROWS) & (batch.segments.sizes <= most_variables)
-        variables = int(batch.segments.sizes.max(where=taken, initial=0))
-    if not variables or (source := batch.gram.compiled()) is None or not memory.fits(peak_bytes(variables, variables)):
-        return None
-    alpha, tol = feasible_start(batch, request.start), tolerances(batch, request.tol) * taken
-    return run(batch, source, alpha, np.empty(0), tol, rules_for(batch, variables, request, pivots), request)
+
+def takes(batch: Batch, most_variables: int) -> Mask:
+    """Which of the QPs are small enough, and bounded."""
+    taken = ~batch.may_be_unbounded & (batch.row_segments.sizes <= MOST_ROWS) & (batch.segments.sizes <= most_variables)
+    variables = _longest(batch.segments, taken)
+    if not variables or batch.gram.compiled() is None or not memory.fits(peak_bytes(variables, variables)):
+        taken[:] = False
+    return taken
+
+
+def _longest(segments: Segments, taken: Mask) -> int:
+    return segments.longest if np.count_nonzero(taken) == len(taken) else int((segments.sizes * taken).max())
+
+
+def solve(batch: Batch, taken: Mask, request: Request, answers: Answers, pivots: bool) -> None:
+    """Fill in the `taken` entries of `answers`, whose alphas are feasible starts."""
+    if (variables := _longest(batch.segments, taken)) and (source := batch.gram.compiled()) is not None:
+        results, tol = (answers.alpha, answers.solved, answers.iterations), tolerances(batch, request.tol) * taken
+        run(batch, source, results, np.empty(0), tol, rules_for(batch, variables, request, pivots), request)
 
 
 def rules_for(batch: Batch, variables: int, request: Request, pivots: bool = True) -> Rules:
+    chain, chunk = batch.chain, min(CHUNK_VARIABLES // variables, len(batch) // FEWEST_CHUNKS)
     return Rules(
         variables=variables,
         gap=request.tol * (GAP_PER_TOL if request.refined else 1),
@@ -51,22 +65,22 @@ def rules_for(batch: Batch, variables: int, request: Request, pivots: bool = Tru
         polish_up_to=attempts.POLISH_UP_TO,
         finish_up_to=refine.WORTH_FINISHING,
         rank=batch.gram.rank if batch.gram.rank and batch.ridge is None else variables,
-        chunk=max(min(CHUNK_VARIABLES // variables, len(batch) // FEWEST_CHUNKS), 1),
+        chunk=chain * max(chunk // chain, 1) if len(batch) >= FEWEST_CHUNKS * chain / 2 else min(chain, LINKS),
         fresh=float(FRESH),
         fewest_fresh=FEWEST_FRESH,
     )
 
 
 def run(
-    batch: Batch, source: Source, alpha: Array, gradient: Array, tol: Array, rules: Rules, request: Request
-) -> Problems:
-    """Improve `alpha` in place. The other arrays are as in `Problems`."""
-    deadline, count, rows = Deadline(request.time_limit), len(batch), batch.row_segments.longest
+    batch: Batch, source: Source, results: Results, gradient: Array, tol: Array, rules: Rules, request: Request
+) -> None:
+    """The arrays are as in `Problems`."""
+    deadline, count, rows = Deadline(request.time_limit), len(batch), _longest(batch.row_segments, tol > 0)
     indices = frozen(batch.rows, np.intp), batch.row_segments.starts, frozen(batch.place, np.intp)
-    results = alpha, np.zeros(count, bool), np.zeros(count, np.intp)
-    problems, begun = Problems(*indices, frozen(batch.row_norm), tol, gradient, *results), np.zeros(1, np.intp)
-    if rows > rules.variables:
-        rows = int(batch.row_segments.sizes.max(where=tol > 0, initial=1))
+    problems, begun = (
+        Problems(*indices, frozen(batch.row_norm), np.array(batch.growth), tol, gradient, *results),
+        np.zeros(1, np.intp),
+    )
     workers = min(threads.count(), count) if count > 1 and len(batch.p) >= THREADED_FROM else 1
     while workers > 1 and not memory.fits(workers * peak_bytes(rules.variables, rows)):
         workers -= 1
@@ -82,4 +96,3 @@ def run(
                 request.progress(Progress(int(steps), violation, request.tol, int(np.count_nonzero(space.floats[X]))))
 
     threads.spread(work, workers, workers)
-    return problems

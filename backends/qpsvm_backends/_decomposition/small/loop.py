@@ -13,7 +13,7 @@ from qpsvm._util.jit import compiled, inline, nested, unordered
 from qpsvm.kernel.compiled.rows import AT_ONCE, STORED, WIDTH, Source, bind, evaluate, stride_of
 from qpsvm.kernel.compiled.simd import add_atomically
 from qpsvm.qp.batch import Vectors
-from qpsvm.qp.conditions import margin_at
+from qpsvm.qp.conditions import carry, margin_at
 from qpsvm.qp.kkt import RAY
 from qpsvm.solving.active_set import PIVOTS, STALLED, Point, Rows, enter, forget, pivot, propagate, survey
 from qpsvm_backends._decomposition import costs
@@ -57,8 +57,15 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
         rows = Rows(K, stride, indices[at.SLOT, : len(own)], indices[at.ROW], floats[at.RIDGE], floats[at.BASE],
                     floats[at.SPARE :])  # fmt: skip
         if is_new:
-            bind(source, own, space.panels)
-            moved = _begin(qps, problems, k, point, rows, space, at_hand)
+            link = k % len(problems.growth)
+            if link and k % rules.chunk and problems.solved[k - 1]:  # This thread still has that QP's rows of K.
+                carry(qps, k, k + 1, problems.growth[link], problems.alpha[first - n :], problems.alpha)
+            else:
+                bind(source, own, space.panels)
+                state[at.FETCHED] = 0.0
+                for row in range(len(own)):
+                    rows.slot[row] = row if at_hand else -1
+            moved = _begin(qps, problems, k, point, rows, space)
             budget -= _fetch(source, own, rows, indices[at.MEMBERS], moved, space)
             propagate(point, rows)
 
@@ -94,7 +101,7 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
 
 
 @nested
-def _begin(qps: Vectors, problems: Problems, k: int, point: Point, rows: Rows, space: Space, at_hand: bool) -> int:
+def _begin(qps: Vectors, problems: Problems, k: int, point: Point, rows: Rows, space: Space) -> int:
     """Load QP k. Returns how many variables the scores have yet to be told of, which it lists as the members."""
     first, known, moved = qps.starts[k], len(problems.gradient) > 0, 0
     for v in range(len(point.x)):
@@ -105,8 +112,6 @@ def _begin(qps: Vectors, problems: Problems, k: int, point: Point, rows: Rows, s
         point.group[v], rows.of[v] = qps.group[first + v], problems.place[first + v] - problems.row_starts[k]
         space.indices[at.ACTIVE, v] = space.indices[at.MEMBERS, moved] = v
         moved += point.x[v] != rows.base[v]
-    for row in range(len(rows.slot)):
-        rows.slot[row] = row if at_hand else -1
     for g in range(len(point.level)):
         point.level[g] = 0.0
     for field in range(at.BEGUN, at.FIELDS):

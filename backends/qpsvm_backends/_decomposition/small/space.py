@@ -19,8 +19,8 @@ GROUP, ROW, SLOT, ACTIVE, MEMBERS, OTHERS, WANTED, COLUMNS = range(8)
 """The rows of `Space.indices`. COLUMNS holds the members' rows."""
 
 # The entries of `Space.state`.
-CURRENT, BEGUN, FETCHED, STEPS, VIOLATION, TOLERANCE = range(6)
-"""The QP that the thread is on, whether it has begun, its rows at hand, its SMO steps, and two figures in margins."""
+CURRENT, FETCHED, BEGUN, STEPS, VIOLATION, TOLERANCE = range(6)
+"""The QP that the thread is on, its rows at hand, whether it has begun, its SMO steps, and two figures in margins."""
 LOWEST, IDLE, CRAWLED = range(6, 9)
 """SMO's record: the violation when it last halved, the rounds since, and the nanoseconds of steps beyond the usual."""
 PIVOTING, TURNS, POLISHED, FIELDS = range(9, 13)
@@ -54,6 +54,7 @@ class Problems(NamedTuple):
     row_starts: Index
     place: Index
     row_norm: Array
+    growth: Array
     tol: Array
     """In margins. A QP whose entry is zero is left out."""
     gradient: Array
