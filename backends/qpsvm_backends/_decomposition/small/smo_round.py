@@ -17,6 +17,8 @@ from qpsvm_backends._decomposition.steps import BLIND, LIMIT, descend
 
 WHOLE_REDUCTION = 1e-2
 """`REDUCTION` for a working set that holds every variable. Pivots are the quicker way on from there."""
+SPARE_MEMBERS, SCALE_RANGE = 1.5, 1e6
+"""A block is kept while it has at most so many times the variables that are wanted, and float32 can hold the new ones."""
 TURN_LENGTH = 3
 """The active-set method's first turn, against its expected cost. Each later one is that much longer."""
 
@@ -40,23 +42,43 @@ def select(rules: Rules, point: Point, space: Space, violation: float, free: int
 
 
 @inline
-def _load_block(rows: Rows, space: Space, size: int, stride: int, width: int) -> float:
-    """Write the members' block of K + D, in rows of `width`, over the scale that it returns."""
-    block, members, columns, scale = space.block, space.indices[at.MEMBERS], space.indices[at.COLUMNS], 0.0
+def _load_block(rows: Rows, space: Space, size: int, n: int) -> int:
+    """Make the block hold the members' K + D. Where it can, it keeps the last round's, which join the members.
+
+    Returns their new number.
+    """
+    state, block, known, entries = space.state, space.block, space.chosen, space.floats[at.SPARE]
+    members, in_block, columns = space.indices[at.MEMBERS], space.indices[at.IN_BLOCK], space.indices[at.COLUMNS]
+    kept = joined = int(state[at.LOADED])
+    longest = 0.0
+    for i in range(kept):
+        known[in_block[i]] = True
     for i in range(size):
-        columns[i], scale = rows.of[members[i]], max(scale, diagonal(rows, members[i]))
-    shrinkage = 1 / scale if scale > 0 else 1.0
-    for i in range(size):  # One triangle is gathered, and the other is then in a nearer cache.
-        row, to = start_of(rows, columns[i]), block[i * stride :]
-        for j in range(i):
-            to[j] = item(block, j * stride + i)
-        for j in range(i, size):
-            entry = item(rows.K, row + item(columns, j)) * shrinkage
-            to[np.uintp(j)] = entry * (abs(entry) > NEGLIGIBLE_SINGLE)
-        for j in range(size, width):
+        in_block[joined], longest = members[i], max(longest, diagonal(rows, members[i]))
+        joined += not known[members[i]]
+    for i in range(kept):
+        known[in_block[i]] = False
+    if joined > SPARE_MEMBERS * size or joined >= state[at.STRIDE] or longest > SCALE_RANGE * state[at.SCALE]:
+        kept, state[at.SCALE] = 0, longest if longest > 0 else 1.0
+        state[at.STRIDE] = stride_of(min(int(SPARE_MEMBERS * size), n) + 1, count_of(block))
+    size, stride, shrinkage = joined if kept else size, int(state[at.STRIDE]), 1 / state[at.SCALE]
+    for i in range(size):
+        in_block[i] = members[i] = in_block[i] if kept else members[i]
+        columns[i] = rows.of[members[i]]
+    for i in range(kept, size):
+        row, to = start_of(rows, columns[i]), block[i * stride : (i + 1) * stride]
+        for j in range(size):  # Apart from the gathering, the rest goes through vector registers.
+            entries[j] = item(rows.K, row + item(columns, j))
+        for j in range(size):
+            to[j] = entries[j] * shrinkage if abs(entries[j]) * shrinkage > NEGLIGIBLE_SINGLE else 0.0
+        for j in range(size, stride):
             to[np.uintp(j)] = 0.0
         to[i] += rows.ridge[members[i]] * shrinkage
-    return 1 / shrinkage
+    for i in range(kept):
+        for j in range(kept, size):
+            block[np.uintp(i * stride + j)] = item(block, j * stride + i)
+    state[at.LOADED] = size
+    return size
 
 
 @inline
@@ -76,11 +98,11 @@ def smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, v
     """Move x, and leave the scores for `propagate`. Returns the nanoseconds that it took, roughly."""
     state, floats, members, n, free = space.state, space.floats, space.indices[at.MEMBERS], len(point.x), 0
     # Without an equality, one more variable that has no cost and no bounds lets a pair step move a single alpha.
+    size = _load_block(rows, space, size, n)
     q, lanes = size + (len(point.level) > point.equalities), count_of(space.block)
     members[size], point.group[n], floats[at.X, n] = n, point.equalities, 0.0
     point.low[n], point.high[n], point.score[n] = -np.inf, np.inf, 0.0
-    stride, width = stride_of(q, lanes), q + -q % lanes
-    scale, work = _load_block(rows, space, size, stride, width), space.work[: (3 + 2 * len(point.level)) * width]
+    stride, scale, work = int(state[at.STRIDE]), state[at.SCALE], space.work[: (3 + 2 * len(point.level)) * (q + -q % lanes)]
     for place in range(size * stride, q * stride):
         space.block[place] = 0.0
     for place in range(len(work)):

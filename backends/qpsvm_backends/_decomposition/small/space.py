@@ -15,7 +15,7 @@ MOST_MEMBERS = 6143
 
 X, LOW, HIGH, SCORE, BASE, RIDGE, SPARE = range(7)
 """The rows of `Space.floats`. There are two spare ones."""
-GROUP, ROW, SLOT, ACTIVE, MEMBERS, OTHERS, WANTED, COLUMNS = range(8)
+GROUP, ROW, SLOT, ACTIVE, MEMBERS, OTHERS, WANTED, IN_BLOCK, COLUMNS = range(9)
 """The rows of `Space.indices`. COLUMNS holds the members' rows."""
 
 # The entries of `Space.state`.
@@ -23,7 +23,9 @@ CURRENT, FETCHED, BEGUN, STEPS, VIOLATION, TOLERANCE = range(6)
 """The QP that the thread is on, its rows at hand, whether it has begun, its SMO steps, and two figures in margins."""
 LOWEST, IDLE, CRAWLED = range(6, 9)
 """SMO's record: the violation when it last halved, the rounds since, and the nanoseconds of steps beyond the usual."""
-PIVOTING, TURNS, POLISHED, FIELDS = range(9, 13)
+LOADED, STRIDE, SCALE = range(9, 12)
+"""The float32 block: its variables, the room in each row, and what its entries are to be multiplied by."""
+PIVOTING, TURNS, POLISHED, FIELDS = range(12, 16)
 """The active-set method's: the nanoseconds left of its turn, its turns so far, and whether this is the last."""
 
 
