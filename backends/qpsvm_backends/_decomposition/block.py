@@ -19,7 +19,7 @@ CHEAP_MOST = 5120
 FRESH = 5.0
 """New variables in each working set, over the root of n: a round costs n for the choice and fresh^2 for the block."""
 FRESH_RANGE, SMALLEST_SET = (384, 2048), 256
-HAND_OVER = 0.3
+WASTED_PASS = 0.3
 """The part of a float64 pass that a hand-over wastes."""
 SINGLE_UP_TO = 1e6
 """The row norm up to which a block is stored unscaled."""
@@ -52,7 +52,7 @@ class Block(Inner):
         free = min(free, qp.gram.rank) if qp.gram.rank and qp.ridge is None else free
         rows = qp.gram.n * np.count_nonzero(state.x) * costs.KERNEL * min(qp.gram.cost, costs.DEAREST_ENTRY)
         by_pivots = costs.of_pivots(free, min(qp.gram.n, self.most), state.violation / state.margin)
-        return (HAND_OVER * rows if qp.gram.rank is None else costs.PATIENCE * rows) + self.patience * by_pivots
+        return (WASTED_PASS * rows if qp.gram.rank is None else costs.PATIENCE * rows) + self.patience * by_pivots
 
     def _load(self, members: Index) -> None:
         """Make K the block of `members`, which start with those that stay, in their old order."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from qpsvm._util.jit import compiled, inline
 from qpsvm.kernel.compiled.simd import (
+    BYTES,
     add_atomically,
     count_of,
     distance,
@@ -235,22 +236,30 @@ def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_b
                 _sparse_sums(ABSOLUTE, False, tile, panel, places, source, slots, ends, first, last)
             else:
                 dense_sums(term, tile, panel, d, source, first, last)
-            for j in range(first, last):
-                k = load(tile, (j - first) * width) * gain + (bias + item(source_bias, j))
-                k = shaped(shape, degree, k, tile)
-                if stride:
-                    store(block, j * stride + at, k)
-                elif len(weight_ends) == 0:
-                    store(partial, 0, load(partial, 0) + k * item(weights, j))
-                else:
-                    for entry in range(item(weight_ends, j), item(weight_ends, j + 1)):
-                        place = item(outputs, entry) * width
-                        store(partial, place, load(partial, place) + k * item(weights, entry))
+            # A solver's usual case has a loop with no branch. In float64 it would run out of registers.
+            if shape == EXP and not stride and len(weight_ends) == 0 and width == BYTES // 4:
+                total = load(partial, 0)
+                for j in range(first, last):
+                    k = exp2(load(tile, (j - first) * width) * gain + (bias + item(source_bias, j)))
+                    total = total + k * item(weights, j)
+                store(partial, 0, total)
+            else:
+                for j in range(first, last):
+                    k = load(tile, (j - first) * width) * gain + (bias + item(source_bias, j))
+                    k = shaped(shape, degree, k, tile)
+                    if stride:
+                        store(block, j * stride + at, k)
+                    elif len(weight_ends) == 0:
+                        store(partial, 0, load(partial, 0) + k * item(weights, j))
+                    else:
+                        for entry in range(item(weight_ends, j), item(weight_ends, j + 1)):
+                            place = item(outputs, entry) * width
+                            store(partial, place, load(partial, place) + k * item(weights, entry))
             if last % RUN == 0 or last == n_sources:
                 for output in range(len(sums)):
-                    total = sums[output, at : at + width]
-                    for lane in range(len(total)):
-                        total[lane] += item(partial, output * width + lane)
+                    to = sums[output, at : at + width]
+                    for lane in range(len(to)):
+                        to[lane] += item(partial, output * width + lane)
                     store(partial, output * width, filled(partial, 0.0))
         if len(starts):
             _scatter(panel, values, columns, starts, rows, slot_of, places, 0.0)
