@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,19 @@ def python(code, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, env=env, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def write_files(folder, texts):
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def peak_of(work):
+    """The most bytes that NumPy and Python held at once. The compiled loops allocate nothing themselves."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -1,9 +1,12 @@
 """How loops are compiled. Importing this loads Numba, so other modules reach such loops only when they need them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import njit
+
+from qpsvm._util.machine_code import Cache
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _jit: Any = njit
@@ -17,7 +20,7 @@ unordered: Any = _jit(forceinline=True, no_cpython_wrapper=True, fastmath={"reas
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile on first use, and cache on disk where some folder is writable. The caller allocates all arrays."""
-    try:
-        return _jit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        return _jit(**_OPTIONS)(function)
+    dispatcher = _jit(**_OPTIONS)(function)
+    with suppress(RuntimeError, OSError):  # No folder is writable, or the source cannot be read.
+        dispatcher._cache = Cache(function)
+    return dispatcher

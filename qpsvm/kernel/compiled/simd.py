@@ -2,8 +2,6 @@
 
 Numba's automatic vectoriser keeps no block of sums in registers, and vectorises neither exp nor argmax. With this
 type those loops are written plainly, and LLVM maps them to whatever vector unit the machine has.
-
-Numba's cache does not notice edits to this file: delete the `__pycache__` folders after one.
 """
 
 import math
