@@ -2,9 +2,9 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 from time import monotonic
 
+from qpsvm.cgroups import container_room
 from qpsvm.errors import InputError, TooLargeError
 
 SHARE = 0.8
@@ -42,24 +42,6 @@ def _capped(room: float) -> int:
         if float(stated) > 0:
             return int(min(room, float(stated) * 2**30))
     raise InputError(f"QPSVM_MEMORY_GIB must be a positive number of GiB, not {stated!r}.")
-
-
-def container_room(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> list[int]:
-    """The room under each cgroup limit (version 2 or 1) on this process. File cache that can be dropped is room."""
-    rooms = []
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controller, name = line.split(":", 2)
-        if controller not in ("", "memory"):
-            continue
-        files = ("memory.limit_in_bytes", "memory.usage_in_bytes") if controller else ("memory.max", "memory.current")
-        own = Path(name.lstrip("/"))
-        for folder in (root / controller / part for part in (own, *own.parents)):
-            with suppress(OSError, ValueError):  # No such group in this namespace, or its limit is "max".
-                limit, used = (int((folder / file).read_text()) for file in files)
-                rooms.append(limit - used)  # The limit counts even where a sandbox has no memory.stat.
-                stat = dict(entry.split() for entry in (folder / "memory.stat").read_text().splitlines())
-                rooms[-1] += int(stat.get("total_inactive_file", stat.get("inactive_file", 0)))
-    return rooms
 
 
 def fits(n_bytes: float) -> bool:

@@ -9,9 +9,11 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache, lru_cache
 from typing import Any
+
+from qpsvm.cgroups import container_cores
 
 
 class _Current(threading.local):
@@ -21,7 +23,7 @@ class _Current(threading.local):
 
 _current = _Current()
 _before_limit: list[int] = []
-"""While `one_blas_thread` holds, the threads that BLAS had."""
+"""For each limit on BLAS that now holds, the threads that the user gave it."""
 
 
 @cache
@@ -43,12 +45,14 @@ def _loaded_blas(modules: int) -> Any:
 
 @cache
 def _blas() -> list[Any]:
-    return _loaded_blas(len(sys.modules)).lib_controllers
+    """Those that can have threads. cvxopt brings one that cannot."""
+    libraries = _loaded_blas(len(sys.modules)).lib_controllers
+    return [each for each in libraries if getattr(each, "threading_layer", "") not in ("disabled", "sequential")]
 
 
 def _blas_threads() -> int:
-    """As the user has set them."""
-    return max(_before_limit or [library.num_threads or 1 for library in _blas()] or [sys.maxsize])
+    """As the user has set them. The least counts, because a limit misses each library that is loaded after it."""
+    return min(_before_limit or [library.num_threads or 1 for library in _blas()] or [sys.maxsize])
 
 
 @cache
@@ -58,7 +62,7 @@ def _cores() -> int:
         import joblib
     except RuntimeError:  # Python is shutting down, and starts no more threads.
         return 1
-    return joblib.cpu_count()
+    return min([joblib.cpu_count(), *container_cores()])  # joblib sees only a quota on the root group.
 
 
 def count() -> int:
@@ -73,21 +77,30 @@ def count() -> int:
     return max(1, min(limits))
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """For small dense solves, where BLAS's threads gain nothing, and on a busy machine wait for each other's turns.
+def one_blas_thread() -> AbstractContextManager[None]:
+    """For small dense solves, where BLAS's threads gain nothing, and on a busy machine wait for each other's turns."""
+    return _blas_limit(1)
 
-    The limit is the whole process's, so only the main thread sets it: two threads would restore each other's values.
-    """
-    if threading.current_thread() is not threading.main_thread() or _before_limit:
+
+def allowed_blas_threads() -> AbstractContextManager[None]:
+    """For large ones. BLAS knows nothing of a quota, nor of a limit that was set before it was loaded."""
+    return nullcontext() if _before_limit else _blas_limit(min(_blas_threads(), _cores()))
+
+
+@contextmanager
+def _blas_limit(most: int) -> Iterator[None]:
+    """The limit is the whole process's, so only the main thread sets it: two would restore each other's values."""
+    if threading.current_thread() is not threading.main_thread():
         yield
         return
+    import scipy.linalg  # noqa: F401  (The solve would load its BLAS, too late for the limit.)
+
     _before_limit.append(_blas_threads())
     try:
-        with _loaded_blas(len(sys.modules)).limit(limits=1):
+        with _loaded_blas(len(sys.modules)).limit(limits=most):
             yield
     finally:
-        _before_limit.clear()
+        _before_limit.pop()
 
 
 def is_in_job() -> bool:

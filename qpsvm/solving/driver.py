@@ -69,7 +69,7 @@ def solve_checked(
     """`solve`, once its options have been checked. `given` is a first answer that is there already, and whose it is."""
     check_capable(backend, qp)
     work = qp.n * (qp.rank or qp.n) ** 2 if backend.capabilities.factored else qp.n**3
-    with threads.one_blas_thread() if work <= SMALL_SOLVE else nullcontext():
+    with threads.one_blas_thread() if work <= SMALL_SOLVE else threads.allowed_blas_threads():
         job = Job(qp, backend, request, precondition)
         refusal = _refusal(job, backend)
         return _solution(job, backend, [refusal] if refusal else attempts(job, backend, given))
