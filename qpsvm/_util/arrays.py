@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
+from copy import copy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -103,11 +104,39 @@ def as_matrix(X: Any, name: str = "X") -> Matrix:
         from scipy.sparse import csr_array
 
         memory.require(32 * X.shape[1], f"{name} has {X.shape[1]:,} columns", "Renumber the columns that are in use.")
-        X = csr_array(X)
+        X = checked_csr(X, name)
         X = csr_array((as_floats(X.data, name), X.indices, X.indptr), shape=X.shape)
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
+    return X
+
+
+def checked_csr(X: Any, name: str = "X") -> Any:
+    """A sparse X as CSR, with valid indices. Compiled loops trust those, and SciPy's conversions are such loops."""
+    try:
+        return _checked(X if X.format == "csr" else _checked(X).tocsr())
+    except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError) as error:
+        raise InputError(f"{name} is not a valid {X.format.upper()} matrix: {error}. Build it again.") from None
+
+
+def _checked(X: Any) -> Any:
+    """X's arrays in a new object, since SciPy's check may replace them. Some formats have it in their constructor."""
+    if X.format == "coo":
+        return type(X)((X.data, X.coords), shape=X.shape)
+    if X.format == "dia":
+        X = type(X)((X.data, X.offsets), shape=X.shape)
+        inside = (-X.shape[0] < X.offsets) & (X.offsets < X.shape[1])  # The others could overflow an index.
+        return type(X)((X.data[inside], X.offsets[inside]), shape=X.shape)
+    if X.format == "lil" and (len(X.rows) != X.shape[0] or list(map(len, X.rows)) != list(map(len, X.data))):
+        raise ValueError("each row needs a list of columns, and as many values")
+    if X.format in ("csr", "csc", "bsr"):
+        if X.indices.dtype.kind not in "iu" or X.indptr.dtype.kind not in "iu":
+            raise ValueError("indices and indptr must be integers")
+        if np.count_nonzero(X.indptr[1:] < X.indptr[:-1]):  # SciPy misses it if the last is 0, or a step overflows.
+            raise ValueError("indptr must be a non-decreasing sequence")
+        X = copy(X)
+        X.check_format()
     return X
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, as_floats, dot, number, to_dense, whole_number
+from qpsvm._util.arrays import Array, as_floats, checked_csr, dot, is_sparse, number, to_dense, whole_number
 from qpsvm.errors import InputError
 from qpsvm.kernel.points import Points
 
@@ -167,7 +167,8 @@ def _distances(A: Points, B: Points, name: str) -> Array:
 
 
 def _checked(result: Any, shape: tuple[int, int]) -> Array:
-    K = as_floats(to_dense(result), "The kernel function's result")
+    name = "The kernel function's result"
+    K = as_floats(checked_csr(result, name).toarray() if is_sparse(result) else result, name)
     if K.shape != shape:
         raise InputError(f"The kernel function must return a matrix of shape {shape} for these rows, not {K.shape}.")
     if not np.isfinite(K).all():

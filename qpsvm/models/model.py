@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm._util.arrays import Array, Index, Matrix, as_matrix, as_vector, is_sparse
+from qpsvm._util.arrays import Array, Index, Matrix, as_matrix, as_vector, checked_csr, is_sparse
 from qpsvm._util.display import html_table, text_table
 from qpsvm._util.scores import r_squared
 from qpsvm.errors import InputError
@@ -169,14 +169,14 @@ class Model:
 
     def _features(self, X: Any) -> Matrix:
         if self.preparation is not None:
-            X = self.preparation.transform(X)
+            X = self.preparation.transform(checked_csr(X) if is_sparse(X) else X)
         elif self.feature_names and (names := names_of(X)) and names != self.feature_names:
             if missing := [name for name in self.feature_names if name not in names]:
                 raise InputError(f"X lacks the columns {missing}, on which the model was trained.")
             X = X[list(self.feature_names)]
         if is_sparse(X) and X.shape[0] == 1 and self.kernel.function is None:
             passes = len(self.solutions) if self.kernel.linear else 1
-            X = X.toarray() if X.shape[-1] * passes <= DENSE_ROW else X
+            X = checked_csr(X).toarray() if X.shape[-1] * passes <= DENSE_ROW else X
         X = as_matrix(X)
         if X.shape[1] != self.n_features:
             need = "one for each training row" if self.kernel.name == "precomputed" else "as in training"

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field
 
 import qpsvm
+from qpsvm._util.arrays import checked_csr
 from qpsvm._util.display import listed
 from qpsvm.models.labels import row_weights
 from qpsvm.preparation import scaled
@@ -139,7 +140,7 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
         X, y = checked(Synthetic, recipe, "generate").generate(regression=kind == "regression")
     else:
         X, y = table.X if hasattr(table.X, "shape") else np.asarray(table.X), table.y
-        X = X.to_numpy() if hasattr(X, "to_numpy") else X.tocsr() if hasattr(X, "tocsr") else X
+        X = X.to_numpy() if hasattr(X, "to_numpy") else checked_csr(X) if hasattr(X, "tocsr") else X
     if table.positive is not None:
         positive = [_label(key, y, typed) for key in table.positive]
         if absent := [label for label in positive if label not in np.unique(y).tolist()]:
