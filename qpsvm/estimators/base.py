@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import make_dataclass, replace
 from inspect import get_annotations
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
@@ -12,19 +11,21 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import Tags, _safe_indexing, column_or_1d
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.validation import validate_data
 
-from qpsvm._util.arrays import Matrix, as_floats, as_matrix, to_dense
+from qpsvm._util.arrays import Matrix, as_matrix, checked_csr, is_sparse
 from qpsvm.errors import InputError, UnfinishedWarning
+from qpsvm.estimators.items import Items, KernelFunction, by_number, on_items, standalone
 from qpsvm.estimators.layout import Layout
 from qpsvm.models.fitting import fit
 from qpsvm.models.model import Model
+from qpsvm.models.task import names_of
 from qpsvm.qp.certificate import Certificate
 from qpsvm.solving.protocol import BackendLike
 
 T = TypeVar("T")
-KernelLike: TypeAlias = str | Callable[[Any, Any], Any]
+KernelLike: TypeAlias = str | KernelFunction
 _PLAIN = (np.ndarray, csr_array, csr_matrix)
 _OPTIONS = ("kernel", "degree", "gamma", "coef0", "C", "nu", "epsilon", "class_weight", "tol", "backend")
 
@@ -84,30 +85,36 @@ class BaseSVM(BaseEstimator):
         """Train to a certified optimum, or raise as `qpsvm.fit` does. A weight of k is k copies of the row."""
         self.__dict__.pop("model_", None)  # A fit that fails must not leave the last one's model to answer for it.
         options = {name: getattr(self, name) for name in _OPTIONS if hasattr(self, name)}
-        items = None
-        if callable(self.kernel) and not _is_table(X):
-            items, X, options["kernel"] = X, self.kernel(X, X), "precomputed"
-        X = self._validated(X, reset=True)
+        given, items = X, None
+        if callable(self.kernel):
+            items = Items(X)
+            self.__dict__.pop("n_features_in_", None)
+            validate_data(self, X, skip_check_array=True)  # It only records the columns, if X has any.
+            X, options["kernel"] = items.numbers, by_number(self.kernel, items, items)
+        else:
+            X = self._validated(X, reset=True)
         if y is not None and np.asarray(y).shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         options |= {"max_iter": None if self.max_iter == -1 else self.max_iter, "progress": bool(self.verbose)}
         model = self._train(X, y, sample_weight, options)
-        if hasattr(self, "feature_names_in_"):
+        if callable(self.kernel):
+            model = standalone(model, self.kernel, given)
+        if hasattr(self, "feature_names_in_") and (items is None or model.kernel.function):
             model = replace(model, feature_names=tuple(self.feature_names_in_))
 
         self._layout = Layout(model)
-        self._items = None if items is None else _safe_indexing(items, model.support)
+        self._items = None if items is None else items.take(model.support)
         self._gamma = model.kernel.gamma
         self.model_ = model
-        self.shape_fit_ = X.shape
+        self.shape_fit_ = X.shape if items is None else getattr(given, "shape", (items.count,))
         self.fit_status_, iterations = int(not model.solutions.certified.all()), model.solutions.iterations
         self.n_iter_ = int(iterations[0]) if model.classes is None else iterations.astype(np.int32)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The target of each row or, from OneClassSVM, +1 for an inlier and -1 for an outlier."""
-        X = self._rows(X)
-        return self.model_.predict(X)
+        model, X = self._model_and_rows(X)
+        return model.predict(X)
 
     def _train(self, X: Matrix, y: Any, sample_weight: Any, options: dict[str, Any]) -> Model:
         options |= {"formulation": self._formulation, "sample_weight": sample_weight, "warning": UnfinishedFitWarning}
@@ -128,13 +135,15 @@ class BaseSVM(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         return self._layout
 
-    def _rows(self, X: Any) -> Matrix:
-        """X as the fitted model takes it."""
+    def _model_and_rows(self, X: Any) -> tuple[Model, Matrix]:
+        """The model to ask, and X as it takes it."""
         model = self._fitted_layout().model
         if self._items is None:
-            return self._validated(X, reset=False)
-        K = csr_array(as_floats(to_dense(self.kernel(X, self._items)), "The kernel's result"))  # type: ignore[operator]
-        return csr_array((K.data, model.support[K.indices], K.indptr), shape=(K.shape[0], model.n_rows))
+            return model, self._validated(X, reset=False)
+        names, fitted = names_of(X), tuple(getattr(self, "feature_names_in_", ()))
+        if names and fitted and names != fitted:
+            raise InputError(f"X has the columns {names}, but in fit they were {fitted}, in that order.")
+        return on_items(model, self.kernel, X, self._items)  # type: ignore[arg-type]
 
     def _validated(self, X: Any, reset: bool) -> Matrix:
         """X under scikit-learn's rules for types and column names. The core then checks that it is finite."""
@@ -144,18 +153,11 @@ class BaseSVM(BaseEstimator):
             return X
         if isinstance(X, np.ma.MaskedArray):  # scikit-learn would use the values under the mask.
             X = as_matrix(X)
+        elif is_sparse(X):  # It would convert X unchecked.
+            X = checked_csr(X)
         try:  # A plain array is here for a warning or an error, and scikit-learn names a NaN before a wrong width.
             return validate_data(
                 self, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C", ensure_all_finite=plain
             )
         except ValueError as error:
             raise InputError(str(error)) from None
-
-
-def _is_table(X: Any) -> bool:
-    """Whether X is rows of numbers, and not texts, graphs or other items that only a kernel function understands."""
-    try:
-        as_matrix(X)
-    except InputError:
-        return False
-    return True

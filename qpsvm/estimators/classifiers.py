@@ -42,18 +42,18 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     def decision_function(self, X: Any) -> Array:
         """Positive for `classes_[1]`. With more classes, a column per class ("ovr") or per pair of them ("ovo")."""
-        X = self._rows(X)
-        values = self.model_.decision_function(X, self.decision_function_shape)
+        model, X = self._model_and_rows(X)
+        values = model.decision_function(X, self.decision_function_shape)
         if self.decision_function_shape == "ovo":
             values *= self._layout.sign
         return values
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class with the most votes."""
-        X = self._rows(X)
+        model, X = self._model_and_rows(X)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'.")
-        return self.model_.predict(X, self.break_ties)
+        return model.predict(X, self.break_ties)
 
 
 @parameters

@@ -29,8 +29,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):
 
     def decision_function(self, X: Any) -> Array:
         """Negative for an outlier."""
-        X = self._rows(X)
-        return self.model_.decision_function(X)
+        model, X = self._model_and_rows(X)
+        return model.decision_function(X)
 
     def score_samples(self, X: Any) -> Array:
         """The kernel sum without its threshold: lower is less typical."""

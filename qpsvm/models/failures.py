@@ -51,6 +51,12 @@ def accept(task: Task, request: Request, first: int, place: int, solution: Solut
         return
     labels, qp = task.labels(pair), task.qp(pair)
     which = "The classes" + (" {!r} and {!r}".format(*labels) if len(task.sides) > 1 else "")
+    if status is Status.UNBOUNDED and qp.ridge is None and task.kind == "regression":
+        raise NotSeparableError(
+            f"No function of the {task.kernel.name} kernel is within epsilon={task.settings.epsilon:g} of every "
+            "target, as far as float64 can tell, and C=inf allows no more. Use a finite C, or a larger epsilon.",
+            solution,
+        )
     if status is Status.UNBOUNDED and qp.ridge is None:
         raise NotSeparableError(
             f"{which} are not separable with the {task.kernel.name} kernel, as far as float64 can tell, so a hard "

@@ -79,9 +79,13 @@ def _batch(
     )
 
 
-def _c_svc(sample: Sample, settings: Settings) -> Batch:
+def _bounds(sample: Sample, settings: Settings) -> Array:
     with np.errstate(over="ignore"):
-        upper = settings.C * sample.weights if settings.C < np.inf else np.where(sample.weights > 0, np.inf, 0.0)
+        return settings.C * sample.weights if settings.C < np.inf else np.where(sample.weights > 0, np.inf, 0.0)
+
+
+def _c_svc(sample: Sample, settings: Settings) -> Batch:
+    upper = _bounds(sample, settings)
     totals = [0.0] if settings.intercept else []
     return _batch(sample, np.full(len(upper), -1.0), upper, sample.y, totals, 1.0, settings.loss)
 
@@ -108,7 +112,7 @@ def _nu_svr(sample: Sample, settings: Settings) -> Batch:
 
 
 def _regression(sample: Sample, settings: Settings, epsilon: float, totals: list[float]) -> Batch:
-    y, upper = sample.y, settings.C * sample.weights
+    y, upper = sample.y, _bounds(sample, settings)
     p, sign = np.concatenate([epsilon - y, epsilon + y]), np.array([1.0, -1.0]).repeat(len(y))
     median, spread = median_and_spread(y, sample.weights)
     margin = spread or epsilon or abs(median) or 1.0

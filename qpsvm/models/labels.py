@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -94,11 +95,20 @@ def class_weights(
     if not isinstance(class_weight, Mapping):
         raise InputError(f'class_weight must be None, "balanced" or a dict from label to weight, not {class_weight!r}.')
     known = classes.tolist()
-    unknown = set(class_weight) - set(_distinct(labels).tolist())
+    keys = [_key(label, class_weight) for label in known]
+    unknown = set(class_weight) - {_key(label, class_weight) for label in _distinct(labels).tolist()}
     # A fold of a cross-validation may lack a class. A key is only a mistake if it leaves some class without one.
-    if unknown and not set(known) <= set(class_weight):
+    if unknown and not set(keys) <= set(class_weight):
         raise InputError(f"class_weight names {sorted(unknown, key=str)}, which is not among the labels {known}.")
-    factors = np.array([number(class_weight.get(label, 1), "A class weight", 0, HEAVIEST, "[]") for label in known])
+    factors = np.array([number(class_weight.get(key, 1), "A class weight", 0, HEAVIEST, "[]") for key in keys])
     if not factors.any():
         raise InputError("All class weights are zero. At least two classes need a positive weight.")
     return factors
+
+
+def _key(label: Any, class_weight: Mapping[Any, Any]) -> Any:
+    """As in scikit-learn, the key 1 names the label "1"."""
+    if isinstance(label, (str, bytes)) and label not in class_weight:
+        with suppress(ValueError):
+            return int(label)
+    return label

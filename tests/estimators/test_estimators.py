@@ -180,6 +180,95 @@ def test_a_kernel_function_may_take_texts():
     assert_allclose(ours.decision_function(new), theirs.decision_function(new), atol=1e-5)
 
 
+TABLE, CLASSES = problem("c_svc", classes=3)
+GRAM, WITH_NAN = rbf_kernel(TABLE, gamma=0.2), np.where(TABLE > 1.5, np.nan, TABLE)
+AS_PASSED = {
+    "NaN": (WITH_NAN, lambda A, B: np.nan_to_num(A) @ np.nan_to_num(B).T),
+    "NaN in new rows only": (np.r_[TABLE[:40], WITH_NAN[40:]], lambda A, B: np.nan_to_num(A) @ np.nan_to_num(B).T),
+    "frame": (pd.DataFrame(TABLE, columns=list("abcd")), lambda A, B: rbf_kernel(A[["a", "c"]], B[["a", "c"]])),
+    "frame with text": (
+        pd.DataFrame({"x": TABLE[:, 0], "word": np.where(TABLE[:, 1] > 0, "cab", "bad")}),
+        lambda A, B: shared_letters(A["word"], B["word"]) + np.outer(A["x"], B["x"]),
+    ),
+    "row numbers": (np.arange(60)[:, None], lambda A, B: GRAM[np.ix_(A[:, 0], B[:, 0])]),
+    "flat row numbers": (np.arange(60), lambda A, B: GRAM[np.ix_(A, B)]),
+    "lists of row numbers": ([[i] for i in range(60)], lambda A, B: [[GRAM[a][b] for (b,) in B] for (a,) in A]),
+    "sparse matrix": (csr_matrix(TABLE), lambda A, B: A * B.T),
+}
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
+@pytest.mark.parametrize(("X", "kernel"), AS_PASSED.values(), ids=AS_PASSED)
+def test_a_kernel_function_gets_X_as_it_was_passed(name, X, kernel):
+    train, new, calls = X[:40], X[40:], []
+    ours = both(name, kernel=lambda A, B: calls.append((A, B)) or kernel(A, B))[0].fit(train, CLASSES[:40])
+    theirs = getattr(svm, name)(kernel=kernel, tol=1e-7).fit(train, CLASSES[:40])
+    assert_allclose(values(ours, new), values(theirs, new), atol=1e-4)
+    assert [id(each) for each in (*calls[0], calls[1][0])] == [id(train), id(train), id(new)]
+    assert ours.shape_fit_ == theirs.shape_fit_
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.ndarray.tolist, pd.DataFrame])
+def test_a_kernel_function_for_arrays_takes_any_table_and_leaves_a_model_of_features(container):
+    def kernel(A, B):
+        return A[:, :2] @ B[:, :2].T
+
+    ours, theirs = SVC(kernel=kernel).fit(container(TABLE), CLASSES), both("SVC", kernel=kernel)[1].fit(TABLE, CLASSES)
+    assert_allclose(ours.decision_function(container(TABLE)), theirs.decision_function(TABLE), atol=1e-4)
+    assert_array_equal(ours.model_.predict(TABLE), theirs.predict(TABLE))
+    assert_array_equal(ours.support_vectors_, TABLE[ours.support_])
+    assert ours.n_features_in_ == 4
+
+
+def test_a_kernel_function_whose_matrix_does_not_fit_gets_blocks_of_the_same_type(monkeypatch):
+    X, y = blob(1000)
+    sizes = []
+
+    def kernel(A, B):
+        sizes.append(len(A) * len(B))
+        return rbf_kernel(X[A["row"]], X[B["row"]], gamma=0.5)
+
+    rows = pd.DataFrame({"row": range(1000)})
+    monkeypatch.setenv("QPSVM_MEMORY_GIB", "0.02")
+    found = SVC(kernel=kernel).fit(rows, y).decision_function(rows)
+    assert_allclose(found, both("SVC", gamma=0.5)[1].fit(X, y).decision_function(X), atol=1e-4)
+    assert max(sizes) < 1000**2
+
+
+def test_a_kernel_functions_own_error_and_a_frame_in_another_order_are_reported():
+    frame = pd.DataFrame(WITH_NAN, columns=list("abcd"))
+    with pytest.raises(KeyError, match="absent"):
+        SVC(kernel=lambda A, B: A["absent"]).fit(frame, CLASSES)
+    fitted = SVC(kernel=AS_PASSED["NaN"][1]).fit(frame, CLASSES)
+    with pytest.raises(qpsvm.InputError, match="in that order"):
+        fitted.predict(frame[list("badc")])
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_an_infinite_C_keeps_every_target_within_the_tube_as_in_scikit_learn(kernel):
+    y, weights = TABLE[:, 0] + 0.09 * np.sin(np.arange(60)), np.arange(60) % 5 > 0
+    ours, theirs = both("SVR", C=np.inf, kernel=kernel, gamma=0.5)
+    found = ours.fit(TABLE, y, weights).predict(TABLE)
+    assert_allclose(found, theirs.fit(TABLE[weights], y[weights]).predict(TABLE), atol=1e-4)
+    assert np.abs(found - y)[weights].max() == pytest.approx(0.1, abs=1e-5)
+
+
+def test_an_infinite_C_is_refused_where_no_tube_holds_the_targets():
+    with pytest.raises(qpsvm.NotSeparableError, match=r"within epsilon=0\.1 of every target"):
+        SVR(C=np.inf, kernel="linear").fit(column(0, 1, 2), [0, 1, 0])
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+def test_an_integer_key_weighs_the_label_with_its_digits(dtype):
+    labels = np.array(["-1", "02", "10"], dtype)[CLASSES]
+    ours = SVC(class_weight={-1: 3, 2: 0.5}).fit(TABLE, labels)
+    theirs = both("SVC", class_weight={0: 3, 1: 0.5})[1].fit(TABLE, CLASSES)
+    assert ours.class_weight_.tolist() == [3, 0.5, 1]
+    assert_allclose(ours.decision_function(TABLE), theirs.decision_function(TABLE), atol=1e-4)
+    with pytest.raises(qpsvm.InputError, match=r"names \[7\]"):
+        SVC(class_weight={7: 3}).fit(TABLE, labels)
+
+
 @every_backend
 def test_the_backend_is_used_and_survives_cloning_and_pickling(backend):
     X, y = blob(40)

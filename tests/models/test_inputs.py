@@ -54,7 +54,7 @@ BAD = {
     "zero C": ({"C": 0}, "C must be a positive"),
     "negative C": ({"C": -1}, "C must be a positive"),
     "NaN C": ({"C": np.nan}, "C must"),
-    "infinite C in regression": ({"C": np.inf, "formulation": "epsilon_svr"}, "C must"),
+    "infinite C in nu-SVR": ({"C": np.inf, "formulation": "nu_svr"}, "C must"),
     "large nu": ({"nu": 1.5, "formulation": "one_class"}, "nu must"),
     "negative epsilon": ({"epsilon": -1, "formulation": "epsilon_svr"}, "epsilon must"),
     "negative gamma": ({"gamma": -1}, "gamma must"),
