@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from qpsvm import memory
 from qpsvm._util.arrays import Array, Index, Matrix, to_dense
 from qpsvm.errors import InputError
 from qpsvm.kernel.evaluator import Evaluator
@@ -18,6 +19,8 @@ COMPILED_FROM, LEAST_ROWS = 1e5, 8
 """Kernel values, and rows, from which the compiled loops are used."""
 VALUES = 1 << 22
 """The most values of X that are copied at a time."""
+LARGEST_W = 1 << 25
+"""The most values (256 MiB) in a dense w that is formed only to predict."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Expansion:
         """For a linear kernel: features, or features x pairs."""
         if self.weights is not None:
             return self.weights
+        memory.require(8 * self.vectors.shape[1] * len(self.bias), "w is dense", "Use the support vectors instead.")
         return np.ascontiguousarray(to_dense(self.vectors.T @ self.coefficients))
 
     def __call__(self, X: Matrix) -> Array:
@@ -63,7 +67,7 @@ class Expansion:
     def _sums(self, points: Points) -> Array:
         if self.kernel.name == "precomputed":
             return to_dense(points.X[:, self.support] @ self.coefficients)
-        if self.kernel.linear:
+        if self.kernel.linear and (self.weights is not None or points.d * len(self.bias) <= LARGEST_W):
             return points.X @ self.w
         compiled = points.n >= LEAST_ROWS and points.n * len(self.support) >= COMPILED_FROM
         return self.evaluator.sums(points, self.coefficients, compiled)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import zipfile
-import zlib
+from collections.abc import Callable
 from dataclasses import asdict
 from enum import Enum
-from math import isqrt
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from qpsvm._util.arrays import is_sparse, read_only
+from qpsvm import memory
+from qpsvm._util.arrays import checked_csr, is_sparse, read_only
 from qpsvm._util.atomic import replacing
-from qpsvm.errors import InputError
+from qpsvm.errors import InputError, TooLargeError
 from qpsvm.kernel.functions import Kernel
 from qpsvm.models.expansion import Expansion
 from qpsvm.models.formulations import Settings
@@ -23,16 +25,23 @@ from qpsvm.preparation import Preparation
 from qpsvm.qp.certificate import Certificate
 from qpsvm.solving.protocol import Claim
 from qpsvm.solving.solution import Attempt, Convexity, Solution, Status, Timings
+from qpsvm.solving.solutions import Solutions
 
 FORMAT, VERSION = "qpsvm-model", 2
+ALWAYS_UNPACKED, MOST_EXPANSION = 1 << 20, 100
+"""A member may unpack to 1 MiB plus so many times the file's size. `write` compresses nothing, but a user may."""
+JSON_COPIES = 32
+"""Python's objects take up to so many times the bytes of their JSON."""
 _CSR = ("data", "indices", "indptr")
+_EXPANSION = ("support", "vectors", "shift", "coefficients", "bias", "weights")
+_ARRAYS = (*_EXPANSION, "classes", "support_classes", "alpha", "witnesses")
 
 
 def to_state(model: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The header and the arrays of a model's fields."""
     f, classes, solutions = model["expansion"], model["classes"], model["solutions"]
     witnesses = [each.w for each in solutions if each.w is not None]
-    arrays = {name: getattr(f, name) for name in ("support", "vectors", "shift", "coefficients", "bias", "weights")}
+    arrays = {name: getattr(f, name) for name in _EXPANSION}
     arrays |= {"classes": classes, "support_classes": model["support_classes"]}
     arrays["alpha"] = np.concatenate([each.alpha for each in solutions])
     arrays["witnesses"] = np.array(witnesses) if witnesses else None
@@ -93,31 +102,39 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The fields of the stored model."""
+    from qpsvm.models.validation import check  # It loads pydantic.
+
     with open(path, "rb") as file:
         try:
-            if (damaged := zipfile.ZipFile(file).testzip()) is not None:  # Before NumPy trusts an array's stated size.
-                raise zipfile.BadZipFile(f"bad checksum for {damaged}")
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                header = json.loads(archive["header"].tobytes())
-                if header["format"] != FORMAT:
-                    raise KeyError("format")
-                if header["version"] <= VERSION:
-                    return from_state(header, _arrays(header, dict(archive)))
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            OSError,
-            KeyError,
-            ValueError,
-            TypeError,
-            RuntimeError,
-        ) as error:
+            archive = zipfile.ZipFile(file)
+            member = partial(_member, archive, os.fstat(file.fileno()).st_size)
+            header = json.loads(member("header", copies=JSON_COPIES).tobytes())
+            if header["format"] != FORMAT:
+                raise KeyError("format")
+            if not header["version"] > VERSION:
+                check(fields := from_state(header, _arrays(header, archive.namelist(), member)))
+                return fields | {"solutions": Solutions.of(fields["solutions"])}
+        except TooLargeError:
+            raise
+        except Exception as error:  # zipfile, NumPy and json have a dozen kinds between them.
             raise InputError(
                 f"{path} is not a qpsvm model file, or is truncated or damaged ({type(error).__name__}: {error}). "
                 "Copy it again, or fit and save the model again. A pickle that you trust needs allow_pickle=True."
             ) from None
     raise _too_new(path, header)
+
+
+def _member(archive: zipfile.ZipFile, file_size: int, name: str, copies: int = 2) -> Any:
+    """One array of the archive. Nothing is unpacked before its size is known to be reasonable."""
+    entry = archive.getinfo(f"{name}.npy")
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # zipfile unpacks others without a limit.
+        raise ValueError(f"{name} is compressed in a way that NumPy does not use")
+    if entry.file_size > ALWAYS_UNPACKED + MOST_EXPANSION * file_size:
+        raise ValueError(f"{name} would unpack to {entry.file_size:,} bytes, from a file of {file_size:,}")
+    memory.require(copies * entry.file_size, f"Reading the model's {name}", "Load it where more memory is free.")
+    with archive.open(entry) as stream:  # Read whole, so that the checksum is checked before NumPy trusts a shape.
+        array = np.lib.format.read_array(io.BytesIO(stream.read(entry.file_size)), allow_pickle=False)
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
 def _too_new(what: object, header: dict[str, Any]) -> InputError:
@@ -127,18 +144,20 @@ def _too_new(what: object, header: dict[str, Any]) -> InputError:
     )
 
 
-def _arrays(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
-    """The checked arrays of a state, from an archive's members."""
+def _arrays(header: dict[str, Any], members: list[str], member: Callable[[str], Any]) -> dict[str, Any]:
+    """The arrays of a state. Any other member stays unread."""
+    arrays = {name: member(name) for name in _ARRAYS if f"{name}.npy" in members}
     for name in ("vectors", "coefficients"):
         if name not in arrays:
             from scipy.sparse import csr_array
 
-            shape = tuple(arrays[f"{name}.shape"].tolist())
-            arrays[name] = csr_array(tuple(arrays[f"{name}.{part}"] for part in _CSR), shape=shape)
-            arrays[name].check_format()  # The compiled loops trust the indices.
+            parts, shape = tuple(member(f"{name}.{part}") for part in _CSR), tuple(member(f"{name}.shape"))
+            arrays[name] = checked_csr(csr_array(parts, shape=shape), name)
+            arrays[name].sum_duplicates()
+    if lost := set(header["arrays"]) - set(arrays):
+        raise KeyError(min(lost))
     if header["labels"] is not None:
         arrays["classes"] = np.array(header["labels"], object)
-    _check_shapes(header, arrays)
     return arrays
 
 
@@ -164,27 +183,13 @@ def from_state(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]
     }  # fmt: skip
 
 
-def _check_shapes(header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    count, pairs, d = len(arrays["support"]), len(header["solutions"]), header["n_features"]
-    shapes = {
-        "vectors": (count, 0 if header["kernel"]["name"] == "precomputed" else d),
-        "coefficients": (count, pairs) if pairs > 1 else (count,),
-        "bias": (pairs,),
-        "weights": (d, pairs) if pairs > 1 else (d,),
-        "witnesses": (sum(state.get("witness", False) for state in header["solutions"]), d),
-        "shift": (d,),
-        "classes": (isqrt(2 * pairs) + 1,),
-        "support_classes": (count,),
-    }
-    if set(header["arrays"]) - set(arrays) or any(n in arrays and arrays[n].shape != shapes[n] for n in shapes):
-        raise ValueError("its arrays do not fit together")
-
-
 def _solution(alpha: Any, w: Any, stored: dict[str, Any]) -> Solution:
     state = {name: value for name, value in stored.items() if name not in ("size", "witness")}
     for name in ("certificate", "raw"):
         state[name] = Certificate(**state[name] | {"multipliers": tuple(state[name]["multipliers"])})
     state["attempts"] = tuple(Attempt(**each | {"claim": Claim(each["claim"])}) for each in state["attempts"])
-    state |= {"status": Status(state["status"]), "claim": Claim(state["claim"]), "timings": Timings(state["timings"])}
-    state["convexity"] = Convexity[state["convexity"]]
+    state |= {"status": Status(state["status"]), "claim": Claim(state["claim"])}
+    state["timings"] = Timings({phase: float(seconds) for phase, seconds in state["timings"].items()})
+    state["convexity"], state["message"] = Convexity[state["convexity"]], str(state["message"])
+    state["iterations"] = None if state["iterations"] is None else int(state["iterations"])  # A plug-in's own types.
     return Solution(read_only(alpha), w=w, **state)

@@ -1,29 +1,18 @@
 """The memory budget, and work whose memory must not grow with rows x rows."""
 
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 import qpsvm
 from cases import blob, every_backend, problem
 from qpsvm import memory
-from support import python
+from support import peak_of, python, write_files
 
 GIB = 2**30
-
-
-def peak_of(work):
-    """The most bytes that NumPy and Python held at once. The compiled loops allocate nothing themselves."""
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @every_backend
@@ -94,14 +83,21 @@ CGROUPS = {
         },
         [400],
     ),
+    "full of cache that was read twice": (
+        "0::/\n",
+        {"memory.max": "1000\n", "memory.current": "1000\n", "memory.stat": "active_file 800\ninactive_file 50\n"},
+        [850],
+    ),
+    "memory.high alone": ("0::/\n", {"memory.max": "max\n", "memory.high": "800\n", "memory.current": "700\n"}, [100]),
+    "both limits": ("0::/\n", {"memory.max": "1000\n", "memory.high": "900\n", "memory.current": "700\n"}, [200]),
     "version 1, seen from inside a container": (
         "5:cpu,cpuacct:/docker/abc\n4:memory:/docker/abc\n",
         {
             "memory/memory.limit_in_bytes": "1000\n",
             "memory/memory.usage_in_bytes": "700\n",
-            "memory/memory.stat": "inactive_file 1\ntotal_inactive_file 50\n",
+            "memory/memory.stat": "inactive_file 1\ntotal_inactive_file 50\nactive_file 2\ntotal_active_file 20\n",
         },
-        [350],
+        [370],
     ),
     "no statistics": ("0::/\n", {"memory.max": "1000\n", "memory.current": "700\n"}, [300]),
     "no limit": ("0::/\n", {}, []),
@@ -110,9 +106,7 @@ CGROUPS = {
 
 @pytest.mark.parametrize(("membership", "files", "rooms"), CGROUPS.values(), ids=CGROUPS)
 def test_a_containers_limit_is_found(membership, files, rooms, tmp_path):
-    for name, text in {"membership": membership, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+    write_files(tmp_path, {"membership": membership, **files})
     assert memory.container_room(tmp_path, tmp_path / "membership") == rooms
 
 
@@ -145,3 +139,15 @@ def test_ten_times_the_rows_take_smo_at_most_ten_times_the_memory():
 
     peak(100)
     assert peak(40_000) <= 10 * peak(4000)
+
+
+def test_a_wide_linear_model_of_many_classes_predicts_without_its_dense_w(monkeypatch):
+    X, y = problem("c_svc", n=90, classes=30)
+    wide = hstack([csr_array((90, 1_000_000)), csr_array(X)], "csr")
+    model = qpsvm.fit(wide, y, kernel="linear")
+    assert peak_of(lambda: model.predict(wide)) < 8 * wide.shape[1] * len(model.pairs) / 50
+    expected = qpsvm.fit(X, y, kernel="linear").decision_function(X, "ovo")
+    assert_allclose(model.decision_function(wide, "ovo"), expected, atol=1e-4)
+    monkeypatch.setenv("QPSVM_MEMORY_GIB", "1")
+    with pytest.raises(qpsvm.TooLargeError, match="w is dense"):
+        _ = model.w

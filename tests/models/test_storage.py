@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import zipfile
 from decimal import Decimal
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from sklearn.svm import SVC
 
 import qpsvm
 from cases import blob, every_formulation, problem
+from support import peak_of
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -124,6 +126,75 @@ def test_a_foreign_file_is_refused(write, tmp_path):
 def test_arrays_that_do_not_fit_together_are_refused(saved, change):
     rewrite(saved, **change)
     with pytest.raises(qpsvm.InputError, match="do not fit together"):
+        qpsvm.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("header", "arrays"),
+    [
+        ({"n_rows": 3}, {}),
+        ({"n_features": "2"}, {}),
+        ({"formulation": "one_class"}, {}),
+        ({"feature_names": ["a"]}, {}),
+        ({"kernel": {"name": "poly", "degree": -1}}, {}),  # The compiled power would never end.
+        ({"kernel": {"name": "rbf", "function": "print"}}, {}),
+        ({}, {"bias": np.full(3, np.nan)}),
+        ({}, {"bias": np.array(["a", "b", "c"])}),
+        ({}, {"classes": np.zeros(3)}),
+    ],
+    ids=str,
+)
+def test_a_value_that_no_fit_gives_is_refused(saved, header, arrays):
+    rewrite(saved, header, **arrays)
+    with pytest.raises(qpsvm.InputError, match="damaged"):
+        qpsvm.load(saved)
+
+
+@pytest.mark.parametrize("name", ["coefficients.indices", "coefficients.indptr", "support", "support_classes"])
+@pytest.mark.parametrize("index", [-1, 10**6])
+def test_an_index_outside_its_array_is_refused(saved, name, index):
+    with np.load(saved) as archive:
+        places = archive[name]
+    places[1] = index
+    rewrite(saved, **{name: places})
+    with pytest.raises(qpsvm.InputError, match="damaged"):
+        qpsvm.load(saved)
+
+
+def repack(path, compression, **extra):
+    with np.load(path) as archive:
+        arrays = dict(archive) | extra
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array)
+
+
+@pytest.mark.parametrize("name", ["junk", "vectors.data"])
+def test_a_huge_member_that_the_model_does_not_use_is_never_unpacked(saved, name):
+    expected = qpsvm.load(saved).decision_function(np.eye(2))
+    repack(saved, zipfile.ZIP_DEFLATED, **{name: np.zeros(2**21)})
+    assert peak_of(lambda: qpsvm.load(saved)) < 2**20
+    assert_array_equal(qpsvm.load(saved).decision_function(np.eye(2)), expected)
+
+
+@pytest.mark.parametrize("name", ["header", "alpha"])
+def test_a_member_that_unpacks_to_far_more_than_the_file_is_refused(saved, name):
+    repack(saved, zipfile.ZIP_DEFLATED, **{name: np.zeros(2**21)})
+    with pytest.raises(qpsvm.InputError, match=f"{name} would unpack to 16,777,"):
+        qpsvm.load(saved)
+
+
+def test_a_compression_whose_output_cannot_be_bounded_is_refused(saved):
+    repack(saved, zipfile.ZIP_BZIP2)
+    with pytest.raises(qpsvm.InputError, match="compressed in a way"):
+        qpsvm.load(saved)
+
+
+def test_a_model_beyond_the_budget_is_refused_before_it_is_read(saved, monkeypatch):
+    rewrite(saved, alpha=np.zeros(2**21))
+    monkeypatch.setenv("QPSVM_MEMORY_GIB", "0.02")
+    with pytest.raises(qpsvm.TooLargeError, match="alpha"):
         qpsvm.load(saved)
 
 

@@ -1,0 +1,92 @@
+"""Whether the fields read from a file make a model. Compiled loops trust them all."""
+
+import sys
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from qpsvm._util.arrays import is_sparse
+from qpsvm.kernel.functions import KERNELS, Kernel
+from qpsvm.models.formulations import FORMULATIONS, Settings
+from qpsvm.preparation import SCALES, Preparation
+from qpsvm.solving.solution import Solution
+
+LARGEST_INDEX = np.iinfo(np.intp).max
+Count = Annotated[int, Field(ge=1, le=LARGEST_INDEX)]
+
+
+class _Types(BaseModel):
+    model_config = ConfigDict(strict=True, revalidate_instances="always", arbitrary_types_allowed=True)
+    formulation: str
+    n_rows: Count
+    n_features: Count
+    feature_names: tuple[str, ...] | None
+    settings: Settings
+    kernel: Kernel
+    preparation: Preparation | None
+    solutions: tuple[Solution, ...]
+
+
+def check(model: dict[str, Any]) -> None:
+    """Raise a ValueError that names the first fault."""
+    try:
+        _Types.model_validate(model | {"kernel": model["expansion"].kernel})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
+    parts = {"kernel's options": _kernel_fits, "arrays": _arrays_fit, "classes": _classes_fit, "columns": _columns_fit}
+    for what, fits in parts.items():
+        if not fits(model):
+            raise ValueError(f"its {what} do not fit together")
+
+
+def _kernel_fits(model: dict[str, Any]) -> bool:
+    kernel = model["expansion"].kernel
+    in_range = 0 <= kernel.gamma < np.inf and abs(kernel.coef0) < np.inf and 0 <= kernel.degree <= LARGEST_INDEX
+    return kernel.name in KERNELS and in_range
+
+
+def _arrays_fit(model: dict[str, Any]) -> bool:
+    f, solutions, d = model["expansion"], model["solutions"], model["n_features"]
+    count, pairs, precomputed = len(f.support), len(solutions), f.kernel.name == "precomputed"
+    per_pair = (pairs,) if pairs > 1 else ()
+    shapes = [(f.vectors, (count, 0 if precomputed else d)), (f.coefficients, (count, *per_pair)), (f.bias, (pairs,))]
+    shapes += [(f.shift, (d,)), (f.weights, (d, *per_pair)), *((each.w, (d,)) for each in solutions)]
+    return (
+        all(array is None or _is_finite(array, shape) for array, shape in shapes)
+        and is_sparse(f.coefficients) == (pairs > 1)
+        and _are_places(f.support, count, d if precomputed else model["n_rows"])
+        and all(each.alpha.dtype == np.float64 and each.alpha.ndim == 1 and len(each.alpha) for each in solutions)
+    )
+
+
+def _classes_fit(model: dict[str, Any]) -> bool:
+    classes, places, pairs = model["classes"], model["support_classes"], len(model["solutions"])
+    if FORMULATIONS[model["formulation"]].kind != "classification":
+        return classes is None and places is None and pairs == 1
+    if classes is None or places is None or classes.ndim != 1 or len(classes) * (len(classes) - 1) != 2 * pairs:
+        return False
+    if classes.dtype.kind == "U" and classes.view(np.uint32).max() > sys.maxunicode:  # NumPy would make text of it.
+        return False
+    are_distinct = len(set(classes.tolist())) == len(classes)
+    return are_distinct and _are_places(places, len(model["expansion"].support), len(classes))
+
+
+def _columns_fit(model: dict[str, Any]) -> bool:
+    preparation, per_feature = model["preparation"], [model["feature_names"]]
+    if preparation is not None:
+        per_feature += [preparation.feature_names or ()] * bool(preparation.columns)
+        per_feature += [preparation.center, preparation.spread] * (preparation.scale is not None)
+        if preparation.scale not in (None, *SCALES) or preparation.n_features != model["n_features"]:
+            return False
+    return all(each is None or len(each) == model["n_features"] for each in per_feature)
+
+
+def _is_finite(array: Any, shape: tuple[int, ...]) -> bool:
+    values = array.data if is_sparse(array) else array
+    return array.shape == shape and array.dtype == np.float64 and bool(np.isfinite(values).all())
+
+
+def _are_places(array: Any, count: int, end: int) -> bool:
+    return array.shape == (count,) and array.dtype.kind == "i" and bool(((array >= 0) & (array < end)).all())
