@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn import svm
+from sklearn.svm import _classes as svm  # scikit-learn-intelex replaces the public names with its own solver.
 
 from qpsvm._util.arrays import EPS, Array, Index, is_sparse, number, to_dense
 from qpsvm._util.deadline import Deadline

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import sklearn.svm
 from scipy import sparse
 from solver_cases import FORMULATIONS, data, qp_of
 
@@ -48,3 +49,10 @@ def test_any_other_linear_term_is_refused(formulation):
 def test_any_other_total_is_refused():
     with pytest.raises(qpsvm.InputError, match=r"totals \[1.5\]"):
         qpsvm.solve(replace(qp_of(), total=np.array([1.5])), "libsvm")
+
+
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+def test_a_library_that_patches_scikit_learn_does_not_replace_libsvm(formulation, monkeypatch):
+    for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):  # As sklearnex.patch_sklearn does.
+        monkeypatch.setattr(sklearn.svm, name, lambda **options: pytest.fail("the replacement was used"))
+    assert_raw_objective_is_the_references(qp_of(formulation))
