@@ -102,6 +102,16 @@ def test_another_format_or_a_damaged_line_is_refused(tmp_path):
         qpsvm_bench.read(tmp_path)
 
 
+def test_each_missing_or_mistyped_field_is_named_with_its_line(tmp_path):
+    whole = row()
+    for field in whole.keys() - {"format"}:
+        absent = {name: value for name, value in whole.items() if name != field}
+        wrong = 1 if isinstance(whole[field], str) else "1"
+        for faulty in (absent, whole | {field: wrong}, whole | {field: [[]]}):
+            with pytest.raises(qpsvm.InputError, match=rf"Line 2 of .* has (no ')?{field}\b"):
+                qpsvm_bench.read(save(tmp_path, [whole, faulty]))
+
+
 def test_todays_results_pass_against_the_stored_baseline(tmp_path):
     qpsvm_bench.run(STORED.with_name("stored.toml"), tmp_path)
     result = CliRunner().invoke(main, ["check", str(tmp_path), "--baseline", str(STORED)])

@@ -30,10 +30,21 @@ HERE = Path(__file__).parent
 XOR = {"X": [[-2, 2], [2, -2], [-2, -2], [2, 2]], "y": [1, 1, -1, -1], "kernel": "poly", "degree": 2}
 XOR |= {"gamma": 1, "coef0": 1}
 SMALL = {"generate": {"rows": 30}}
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 
 
 def planted(*names, **settings):
     return Study(folder=HERE, backends=[f"planted_solvers:{name}" for name in names], **{"problem": XOR} | settings)
+
+
+def gated_study(folder, size, rows):
+    """The command for a study whose problem of `size` rows waits."""
+    (folder / "study.toml").write_text(
+        f"backends = [{{ name = 'planted_solvers:Gated', folder = '{folder}', size = {size} }}]\n"
+        f"[[problem]]\ngenerate = {{ rows = {rows} }}"
+    )
+    command = [sys.executable, "-c", "from qpsvm_bench.cli import main; main()"]
+    return [*command, "run", folder / "study.toml", "--out", folder]
 
 
 def until(condition):
@@ -88,13 +99,8 @@ def test_the_positive_class_may_be_named_as_the_file_types_it(tmp_path):
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **loopback) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **LOOPBACK) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -135,6 +141,25 @@ def test_a_study_survives_the_death_of_a_dask_worker(tmp_path, client):
     assert sorted((row["size"], row["status"]) for row in rows) == [(n, "optimal") for n in range(30, 38)]
 
 
+def test_a_scheduler_that_goes_away_gives_one_message_and_the_finished_runs_are_kept(tmp_path):
+    distributed, config = pytest.importorskip("distributed"), pytest.importorskip("dask.config")
+    cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK)
+    command = [*gated_study(tmp_path, 31, [30, 31]), "--quiet", "--scheduler", cluster.scheduler_address]
+    file = tmp_path / "results.jsonl"
+    with subprocess.Popen(command, cwd=HERE, stderr=subprocess.PIPE, text=True) as study:
+        try:
+            until(lambda: file.exists() and file.read_text())
+            cluster.sync(cluster.scheduler.close)
+            (message,) = study.communicate(timeout=120)[1].splitlines()
+        finally:
+            (tmp_path / "open").touch()
+            study.kill()
+            with config.set({"distributed.comm.timeouts.connect": "0.1s"}):  # It looks for its scheduler.
+                cluster.close()
+    assert (study.returncode, message[:35]) == (2, "Error: The Dask scheduler went away")
+    assert [(row["size"], row["status"]) for row in qpsvm_bench.read(tmp_path)] == [(30, "optimal")]
+
+
 def test_grid_search_on_the_cluster_gives_scikit_learns_scores(client):
     X, y = load_iris(return_X_y=True)
     scoring = {"score": "accuracy", "process": lambda *fitted: os.getpid()}
@@ -156,12 +181,7 @@ def test_an_exception_and_too_much_memory_each_become_a_row(tmp_path, capsys):
 
 
 def test_a_killed_study_resumes_after_a_half_written_line(tmp_path):
-    (tmp_path / "study.toml").write_text(
-        f"backends = [{{ name = 'planted_solvers:Gated', folder = '{tmp_path}', size = 32 }}]\n"
-        "[[problem]]\ngenerate = { rows = [30, 31, 32, 33] }"
-    )
-    command = [sys.executable, "-c", "from qpsvm_bench.cli import main; main()"]
-    command += ["run", tmp_path / "study.toml", "--out", tmp_path]
+    command = gated_study(tmp_path, 32, [30, 31, 32, 33])
     with subprocess.Popen(command, cwd=HERE, stderr=subprocess.DEVNULL) as study:
         try:
             solver, _ = waiting(tmp_path)

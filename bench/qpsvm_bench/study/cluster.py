@@ -1,7 +1,9 @@
 """Running a study on Dask distributed. Each Dask thread keeps a `Runner`, so the limits are the local ones."""
 
+import logging
 import threading
 from collections.abc import Generator, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby
 from typing import Any
@@ -55,9 +57,10 @@ class Cluster:
                     yield blank_row(futures[future]) | {"status": "crashed", "message": str(error)}
                 future.release()
         finally:
-            with suppress(OSError):
-                self._client.cancel(list(futures))
-                self._client.run(_close, run_id, on_error="ignore")
+            if self._client.status == "running":  # Otherwise each call would wait for a scheduler that is gone.
+                with suppress(OSError):
+                    self._client.cancel(list(futures))
+                    self._client.run(_close, run_id, on_error="ignore")
 
 
 @contextmanager
@@ -65,18 +68,27 @@ def connected(scheduler: Any, study: Study) -> Iterator[Cluster]:
     """`scheduler` is an address, or a client, which stays open."""
     try:
         from distributed import Client
-        from distributed.comm import resolve_address
+        from distributed.comm import CommClosedError, resolve_address
+        from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise qpsvm.InputError("A scheduler needs Dask distributed. Install qpsvm's 'dask' extra.") from None
     with ExitStack() as stack:
         try:
             if not isinstance(client := scheduler, Client):
                 address = resolve_address(scheduler)
+                stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # It logs tracebacks as it reconnects.
                 client = stack.enter_context(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except (OSError, ValueError) as error:
             raise qpsvm.InputError(f"There is no Dask scheduler with a worker at {scheduler}: {error}") from None
-        yield Cluster(client, study)
+        try:
+            yield Cluster(client, study)
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, (CancelledError, CommClosedError)):
+                raise
+            raise qpsvm.QPSVMError(
+                "The Dask scheduler went away. The finished runs are saved: run the study again to do the rest."
+            ) from None
 
 
 def _same(value: Any) -> Any:

@@ -12,12 +12,13 @@ from filelock import FileLock, Timeout
 
 from qpsvm import InputError
 from qpsvm._util.atomic import replacing
+from qpsvm_bench.study.fields import first_fault
 
 FORMAT = 1
 RESULTS = "results.jsonl"
 SUPERSEDED = "superseded.jsonl"
 """Rows of earlier data, settings or versions. They come back when the study does."""
-ESSENTIAL = {"problem", "backend", "tol", "status", "seconds", "versions"}
+REDO = "Delete that line, and its run is redone."
 
 ResultRow = dict[str, Any]
 
@@ -45,22 +46,28 @@ def _rows(path: Path) -> list[ResultRow]:
     lines = path.read_bytes().rstrip().splitlines() if path.exists() else []
     rows = []
     for number, line in enumerate(lines, 1):
+        where = f"Line {number} of {path}"
         try:
-            row = json.loads(line)
-        except ValueError:
+            row = json.loads(line, parse_int=_integer)
+        except (ValueError, RecursionError):
             if not line.strip() or (number == len(lines) and line.startswith(b"{")):  # Cut short by a kill.
                 continue
-            raise InputError(f"Line {number} of {path} is not JSON. Delete that line, and its run is redone.") from None
+            raise InputError(f"{where} is not JSON. {REDO}") from None
         found = row.get("format") if isinstance(row, dict) else None
         if found != FORMAT:
             raise InputError(
-                f"Line {number} of {path} has format {found}, and this qpsvm reads format {FORMAT}. "
+                f"{where} has format {found!r:.40}, and this qpsvm reads format {FORMAT}. "
                 "Use the qpsvm that wrote it, or another folder."
             )
-        if absent := sorted(ESSENTIAL - row.keys()):
-            raise InputError(f"Line {number} of {path} has no {absent[0]!r}. Delete that line, and its run is redone.")
+        if fault := first_fault(row):
+            raise InputError(f"{where} has {fault}. {REDO}")
         rows.append(row)
     return rows
+
+
+def _integer(digits: str) -> float:
+    """One that NumPy could hold only as an object is read as a float."""
+    return int(digits) if abs(float(digits)) < 2**63 else float(digits)
 
 
 def _lines(rows: Iterable[ResultRow]) -> bytes:
