@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, lru_cache
 from typing import Any
 
@@ -52,7 +52,7 @@ def _blas() -> list[Any]:
 
 def _blas_threads() -> int:
     """As the user has set them. The least counts, because a limit misses each library that is loaded after it."""
-    return min(_before_limit or [library.num_threads or 1 for library in _blas()] or [sys.maxsize])
+    return min(_before_limit[:1] or [library.num_threads or 1 for library in _blas()] or [sys.maxsize])
 
 
 @cache
@@ -84,17 +84,19 @@ def one_blas_thread() -> AbstractContextManager[None]:
 
 def allowed_blas_threads() -> AbstractContextManager[None]:
     """For large ones. BLAS knows nothing of a quota, nor of a limit that was set before it was loaded."""
-    return nullcontext() if _before_limit else _blas_limit(min(_blas_threads(), _cores()))
+    return _blas_limit(min(_blas_threads(), _cores()))
 
 
 @contextmanager
 def _blas_limit(most: int) -> Iterator[None]:
     """The limit is the whole process's, so only the main thread sets it: two would restore each other's values."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
     import scipy.linalg  # noqa: F401  (The solve would load its BLAS, too late for the limit.)
 
+    is_main = threading.current_thread() is threading.main_thread()
+    libraries = _loaded_blas(len(sys.modules)).lib_controllers if is_main else []
+    if all((library.num_threads or 1) <= most for library in libraries):
+        yield
+        return
     _before_limit.append(_blas_threads())
     try:
         with _loaded_blas(len(sys.modules)).limit(limits=most):
