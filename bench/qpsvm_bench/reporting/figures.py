@@ -68,7 +68,7 @@ def size(measures: Measures) -> Figure:
 def agreement(measures: Measures) -> Figure:
     agree, both = measures.agreement()
     names = measures.backends
-    side = 0.5 * len(names) + 0.065 * max(map(len, names))
+    side = 0.5 * len(names) + 0.065 * min(max(map(len, names)), 2 * LEGEND_CHARACTERS)
     figure = Figure(figsize=(side + 1.8, side + 0.6))
     axes = figure.subplots()
     share = np.ma.divide(agree, both)

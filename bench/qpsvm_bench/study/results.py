@@ -61,7 +61,8 @@ def _rows(path: Path) -> list[ResultRow]:
             )
         if fault := first_fault(row):
             raise InputError(f"{where} has {fault}. {REDO}")
-        rows.append(row)
+        # A lone surrogate, as from a file name that is not UTF-8, could not be written to a report.
+        rows.append(json.loads(json.dumps(row, ensure_ascii=False).encode(errors="replace")))
     return rows
 
 
