@@ -158,6 +158,7 @@ class Formulation:
     """The fields of `Settings` that it uses."""
     build: Callable[[Sample, Settings], Batch]
     read: Callable[[Solutions], Reading] = _read
+    needs_finite_C: bool = False
     check_classes: Callable[[Settings, Array], None] = lambda settings, class_sizes: None
     """Raises InputError if the settings do not suit classes of these weights."""
 
@@ -167,7 +168,7 @@ FORMULATIONS = {
     "nu_svc": Formulation("classification", ("nu",), _nu_svc, _read_nu_svc, check_classes=_check_nu),
     "one_class": Formulation("outliers", ("nu",), _one_class, _read_one_class),
     "epsilon_svr": Formulation("regression", ("C", "epsilon", "intercept", "loss"), _epsilon_svr),
-    "nu_svr": Formulation("regression", ("C", "nu"), _nu_svr),
+    "nu_svr": Formulation("regression", ("C", "nu"), _nu_svr, needs_finite_C=True),
 }
 
 

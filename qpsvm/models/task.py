@@ -79,7 +79,7 @@ class Task:
         self._stored: Sample | None = None
 
     def _checked_C(self, C: Any) -> float:
-        return number(C, "C", 0, ends="()" if self.formulation == "nu_svr" else "(]")  # Its equalities grow with C.
+        return number(C, "C", 0, ends="()" if FORMULATIONS[self.formulation].needs_finite_C else "(]")
 
     def _checked_primal(self, intercept: Any, loss: Any) -> tuple[bool, str]:
         if not isinstance(intercept, (bool, np.bool_)):
