@@ -72,8 +72,8 @@ def _may_hide_margin(batch: Batch) -> bool:
 
 def _needs_witness(qp: QP) -> bool:
     """Whether a linear kernel's scores are likely to be lost in the rounding of their terms."""
-    rank, one_class = qp.gram.rank, qp.margin is None and len(qp.total) == 1
-    if rank is None or rank >= qp.gram.n or one_class:  # Wide data is separable, and a lone rho is as large as K.
+    rank = qp.gram.rank
+    if rank is None or rank >= qp.gram.n or qp.batch.is_one_class:  # Wide data is separable.
         return False
     few_features = qp.n * rank**2 <= FEW_FEATURES
     terms = float(qp.large_alpha.sum()) * qp.curvature / qp.margin if qp.margin else np.inf

@@ -5,8 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from numba import njit
+from numba.core import event
 
+from qpsvm._util.deadline import Deadline
 from qpsvm._util.machine_code import Cache
+
+Deadline.compiling = event.TimingListener()
+event.register("numba:compile", Deadline.compiling)
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _jit: Any = njit

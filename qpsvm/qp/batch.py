@@ -86,6 +86,11 @@ class Batch:
     def has_totals(self) -> bool:
         return bool(np.count_nonzero(self.total))
 
+    @property
+    def is_one_class(self) -> bool:
+        """Whether the solution sets the margin by a single multiplier, which is as large as K unless w = 0."""
+        return self.margin is None and self.total.shape[1] == 1
+
     @cached_property
     def row_norm(self) -> Array:
         norms = self.gram.row_norm[self.rows[self.place]]

@@ -91,7 +91,7 @@ def _of_feasible(qp: QP, alpha: Array, w: Array | None, error: float) -> Verdict
 
 def _is_sharp_enough(batch: Batch, certificates: Certificates, gradient: rounding.Gradient) -> Mask:
     harmless: Any = HARMLESS_FLOOR
-    if batch.margin is None and batch.total.shape[1] == 1:
+    if batch.is_one_class:
         is_zero = certificates.margin * np.abs(batch.total[:, 0]) <= 2 * LEAST_MARGIN * gradient.terms
         harmless = np.where(is_zero, HARMLESS_AT_ZERO, HARMLESS_FLOOR)
     return ~(certificates.floor > harmless)

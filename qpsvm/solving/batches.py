@@ -36,7 +36,7 @@ def solve_all(
         solutions = _judged(batch, answers, request.tol, deadline.elapsed)
 
     def solve_one(k: int) -> None:
-        own, given = batch.segments[k], None
+        own, given, spent = batch.segments[k], None, 0
         start: Array | None = None if request.start is None else request.start[own]
         if k % batch.chain:
             follow(batch, k, solutions.alpha)
@@ -46,10 +46,13 @@ def solve_all(
             if answers.solved[k] or steps == request.max_iter:  # That is its first answer, and it is graded on it.
                 claim = Claim.SOLVED if answers.solved[k] else Claim.ITERATION_LIMIT
                 given = answers.backend, Answer(alpha, claim, steps)
-            elif deadline.passed:
-                start = alpha
+            elif deadline.passed or (steps and not request.max_iter):  # The backend goes on from where it stopped.
+                start, spent = alpha, steps
         alone = replace(request, start=start, time_limit=deadline.left)
-        solutions.put(k, solution := solve_checked(QP.of(batch, k), backend, alone, precondition, given))
+        solution = solve_checked(QP.of(batch, k), backend, alone, precondition, given)
+        if spent:
+            solution = replace(solution, iterations=spent + (solution.iterations or 0))
+        solutions.put(k, solution)
         accept(k, solution)
 
     for_each(batch, ~solutions.certified, solve_one, backend.capabilities.parallel)

@@ -5,12 +5,15 @@ import os
 import sys
 from collections import namedtuple
 from pathlib import Path
+from time import perf_counter
 
 import grimp
 import numba
 import pytest
+from numba.core import event
 
-from qpsvm._util import machine_code
+from qpsvm._util import jit, machine_code
+from qpsvm._util.deadline import Deadline
 from support import write_files
 
 LOOP = """
@@ -174,3 +177,10 @@ def test_each_compiled_module_is_keyed_on_all_that_it_imports_and_on_no_command_
         found = machine_code.sources(module)
         assert graph.find_upstream_modules(module) | {module} <= found.keys()
         assert not [name for name in found if name.startswith(("qpsvm.cli", "qpsvm.files", "qpsvm.models"))]
+
+
+def test_compiling_does_not_use_up_a_time_limit():
+    began, deadline = perf_counter(), Deadline(60)
+    with event.install_timer("numba:compile", (spent := []).append):
+        jit.nested(lambda x: x + 1).compile("int64(int64)")
+    assert deadline.elapsed < perf_counter() - began - spent[0] / 2

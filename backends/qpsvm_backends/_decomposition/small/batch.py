@@ -24,7 +24,7 @@ THREADED_FROM = 600
 CHUNK_VARIABLES, FEWEST_CHUNKS = 256, 16
 """What a thread takes at a time, as long as that leaves enough pieces to share out evenly."""
 LINKS = 3
-"""The QPs of a chain that a thread takes at a time, where there are too few chains to share out whole."""
+"""The QPs of a lone chain that a thread takes at a time. The chains of class pairs are shared out whole."""
 FRESH, FEWEST_FRESH = 2.0, 24
 """See `Rules`. Half and twice these time within a tenth."""
 LINEAR_NOISE = 2.5e-7
@@ -56,16 +56,17 @@ def solve(batch: Batch, taken: Mask, request: Request, answers: Answers, pivots:
 
 def rules_for(batch: Batch, variables: int, request: Request, pivots: bool = True) -> Rules:
     chain, chunk = batch.chain, min(CHUNK_VARIABLES // variables, len(batch) // FEWEST_CHUNKS)
+    is_lone_chain = len(batch.rows) == chain * batch.gram.n and len(batch) == chain
     return Rules(
         variables=variables,
         gap=request.tol * (GAP_PER_TOL if request.refined else 1),
-        worst_noise=WORST_FLOOR if batch.gram.rank is None else LINEAR_NOISE,
+        worst_noise=WORST_FLOOR if batch.gram.rank is None or batch.is_one_class else LINEAR_NOISE,
         steps=float(request.max_iter or np.inf),
         pivots=bool(pivots),
         polish_up_to=attempts.POLISH_UP_TO,
         finish_up_to=refine.WORTH_FINISHING,
         rank=batch.gram.rank if batch.gram.rank and batch.ridge is None else variables,
-        chunk=chain * max(chunk // chain, 1) if len(batch) >= FEWEST_CHUNKS * chain / 2 else min(chain, LINKS),
+        chunk=LINKS if is_lone_chain else chain * max(chunk // chain, 1),
         fresh=float(FRESH),
         fewest_fresh=FEWEST_FRESH,
     )

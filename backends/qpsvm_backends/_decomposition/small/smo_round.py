@@ -1,4 +1,4 @@
-"""One round of SMO: choose a working set, copy its block to float32, step, and see whether pivots would be cheaper."""
+"""One round of SMO: choose a working set, have its block in float32, step, and see whether pivots would be cheaper."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from qpsvm_backends._decomposition.steps import BLIND, LIMIT, descend
 WHOLE_REDUCTION = 1e-2
 """`REDUCTION` for a working set that holds every variable. Pivots are the quicker way on from there."""
 SPARE_MEMBERS, SCALE_RANGE = 1.5, 1e6
-"""A block is kept while it has at most so many times the variables that are wanted, and float32 can hold the new ones."""
+"""A block is kept while it has at most so many times the wanted variables, and their diagonal fits its scale."""
 TURN_LENGTH = 3
 """The active-set method's first turn, against its expected cost. Each later one is that much longer."""
 
@@ -102,7 +102,8 @@ def smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, v
     q, lanes = size + (len(point.level) > point.equalities), count_of(space.block)
     members[size], point.group[n], floats[at.X, n] = n, point.equalities, 0.0
     point.low[n], point.high[n], point.score[n] = -np.inf, np.inf, 0.0
-    stride, scale, work = int(state[at.STRIDE]), state[at.SCALE], space.work[: (3 + 2 * len(point.level)) * (q + -q % lanes)]
+    stride, scale = int(state[at.STRIDE]), state[at.SCALE]
+    work = space.work[: (3 + 2 * len(point.level)) * (q + -q % lanes)]
     for place in range(size * stride, q * stride):
         space.block[place] = 0.0
     for place in range(len(work)):
