@@ -9,6 +9,7 @@ import qpsvm
 from qpsvm.testing import Oracle, Problem, assert_backends_agree
 from qpsvm.testing.deep import examine
 from qpsvm.testing.oracle import EXTENDED
+from qpsvm.testing.trials import FAULTS, examine_default
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -90,3 +91,9 @@ def test_auto_shows_the_floor_of_a_precomputed_problem_beyond_float64():
     problem = Problem.drawn(17166)
     with pytest.raises(qpsvm.NotCertifiedError, match="float64 cannot certify"):
         qpsvm.fit(problem.X, problem.y, **problem.options)
+
+
+@pytest.mark.skipif(not EXTENDED, reason="no extended precision")
+@pytest.mark.parametrize("seed", [5210, 17945], ids=["a floor just over the limit", "a start that misleads"])
+def test_auto_tries_again_where_another_answer_can_be_certified(seed):
+    assert examine_default(Problem.drawn(seed))[0].outcome not in FAULTS

@@ -6,6 +6,7 @@ The rule: another call is made only while the outcome is not certified, and anot
 from collections.abc import Iterator
 
 from qpsvm.errors import BackendUnavailableError
+from qpsvm.qp.certificate import WORST_FLOOR
 from qpsvm.solving.attempts import Job, Outcome
 from qpsvm.solving.protocol import Answer, Backend, Claim, choices
 from qpsvm.solving.refine import is_futile
@@ -13,6 +14,8 @@ from qpsvm.solving.solution import Status
 
 TIGHTER = 1e-3
 """The factor on the tolerance when a backend that claimed success is asked again."""
+FLOOR_SPREAD = 2
+"""Where the optimum is not unique, another solver's may have a floor that is lower by about this factor."""
 
 
 def attempts(job: Job, backend: Backend, given: tuple[Backend, Answer] | None = None) -> list[Outcome]:
@@ -63,7 +66,8 @@ def _is_out_of_digits(job: Job, outcome: Outcome) -> bool:
     if outcome.alpha is None or outcome.w is not None:
         return False
     astray = certificate.objective > 0  # Zero is feasible, or nearly so, and would be better.
-    return (certificate.beyond_float64 and not astray) or _has_no_margin(job, outcome)
+    is_far_beyond = certificate.beyond_float64 and certificate.floor > FLOOR_SPREAD * WORST_FLOOR
+    return (is_far_beyond and not astray) or _has_no_margin(job, outcome)
 
 
 def _has_no_margin(job: Job, outcome: Outcome) -> bool:
