@@ -14,8 +14,8 @@ from qpsvm.cli import options as shared
 from qpsvm.cli.exits import guard
 from qpsvm.errors import InputError
 
-DATA = """DATA is a LIBSVM, CSV, TSV, xlsx or npz file, plain or compressed, or - for standard input, or one of the
-built-in sets breast-cancer, iris, wine, digits, diabetes, xor and moons."""
+DATA = """DATA is a LIBSVM, CSV, TSV, xlsx, ARFF, Parquet, npz or MATLAB file, plain or compressed, or - for standard
+input, or one of the built-in sets breast-cancer, iris, wine, digits, diabetes, xor and moons."""
 EXITS = "Exit codes: 0 done, 1 the backends disagree, 2 bad usage or input, or no certified model, 130 interrupted."
 
 
@@ -80,9 +80,11 @@ def fit(source: str, output: str, as_json: bool, **options: Any) -> None:
 @click.option("--label", metavar="COLUMN", help="The column to score against.  [default: as in training]")
 @click.option(
     "--missing",
-    type=click.Choice(["error", "drop"]),
-    help="Refuse incomplete rows, or answer NA for them.  [default: as in training]",
+    type=click.Choice(["error", "drop", "fill"]),
+    help="Refuse incomplete rows, answer NA for them, or fill them.  [default: as in training]",
 )
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Write CSV, with this column before each prediction.")
+@click.option("--values", "decisions", is_flag=True, help="Write CSV, with decision values after each prediction.")
 @shared.form
 @shared.as_json
 @guard
@@ -92,8 +94,9 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
     Columns are matched by name, and are encoded and scaled as in training.
     """
     from qpsvm._util.atomic import check_output, write_text
-    from qpsvm._util.display import counted, csv_text, plain, text_table
+    from qpsvm._util.display import counted, plain_lines, text_table
     from qpsvm.cli.inputs import take_format
+    from qpsvm.cli.outputs import as_fields, as_text
 
     model, output = qpsvm.load(model_file), None if output == "-" else output
     if output:
@@ -104,13 +107,14 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
     result = qpsvm.files.predict(model, source, form=form, **options)
     lines, scores = result.lines, result.scores
     if output:
-        write_text(output, csv_text(zip(lines)) if output.lower().endswith(".csv") else "\n".join(lines) + "\n")
+        write_text(output, as_text(model, result, is_csv=output.lower().endswith(".csv")))
     if as_json:
-        inline = {} if output else {"predictions": lines}
+        inline = {} if output else as_fields(model, result)
         _print_json(n_rows=len(lines), n_predicted=len(result.values), **scores, notes=result.notes, **inline)
         return
     if not output:
-        sys.stdout.writelines(f"{line}\n" for line in (map(plain, lines) if sys.stdout.isatty() else lines))
+        text = as_text(model, result, is_csv=False)
+        sys.stdout.writelines((plain_lines(text) if sys.stdout.isatty() else text).splitlines(keepends=True))
         sys.stdout.flush()
     rows: list[Any] = [(name, scores[name]) for name in ("rmse", "r2") if name in scores]
     if "accuracy" in scores:
@@ -132,7 +136,7 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
 def compare(source: str, backends: str | None, plot: str | None, as_json: bool, **options: Any) -> None:
     """Solve one problem with several backends; exit 1 if they disagree."""
     from qpsvm._util.atomic import check_output
-    from qpsvm.cli.inputs import allow_local_plugins, load
+    from qpsvm.cli.inputs import allow_local_plugins, features, load
 
     allow_local_plugins(backends)
     if plot:
@@ -142,8 +146,8 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
     if not as_json:
         _show(data, given)
     names = None if backends is None else backends.replace(",", " ").split()
-    scale = given.pop("scale", None)
-    X = qpsvm.preparation.scaled(data.X, scale)
+    scale = given.get("scale")
+    X = features(data, given)
     with redirect_stdout(sys.stderr):
         report = qpsvm.compare(X, data.y, names, progress=True, **given)
     if as_json:
@@ -171,11 +175,12 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
 def export(source: str, output: str, as_json: bool, **options: Any) -> None:
     """Write the dual QP as a file for other solvers."""
     from qpsvm._util.atomic import check_output
-    from qpsvm.cli.inputs import load
+    from qpsvm.cli.inputs import features, load
 
     check_output(output, source)
     data, given = load(source, options)
-    task = qpsvm.Task(qpsvm.preparation.scaled(data.X, given.pop("scale", None)), data.y, **given)
+    X = features(data, given)
+    task = qpsvm.Task(X, data.y, **given)
     if task.classes is not None and len(task.classes) > 2:
         raise InputError(f"{source} has {len(task.classes)} classes, and one QP separates two. Keep the rows of two.")
     qp = task.qp()

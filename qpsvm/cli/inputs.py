@@ -15,6 +15,7 @@ from qpsvm.errors import InputError
 from qpsvm.files.source import is_built_in
 
 DEFAULTS = {name: parameter.default for name, parameter in signature(Task).parameters.items()}
+READING = ("label", "drop", "categorical", "numeric", "missing")
 TAKES = {
     "formulation": {name: formulation.options for name, formulation in FORMULATIONS.items()},
     "kernel": {"poly": ("degree", "coef0"), "sigmoid": ("coef0",)},
@@ -32,13 +33,14 @@ def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str,
     given = {name: value for name, value in options.items() if value is not None}
     if given.pop("no_label") and given.setdefault("label", False) is not False:
         raise InputError("--label and --no-label contradict each other.")
-    reading = {name: given.pop(name) for name in ("label", "drop", "categorical", "missing") if name in given}
+    reading = {name: given.pop(name) for name in READING if name in given}
     data = files.read(source, form=form, **reading)
     if "scale" in given:
         data = replace(data, notes=(*data.notes, f"scaled {given['scale']}"))
     if source == "diabetes" and is_built_in(source) and data.continuous:
         given.setdefault("formulation", "epsilon_svr")
     kind = kind_of(given)
+    data.require_classes(given.get("formulation", DEFAULTS["formulation"]))
     _check_labels(data, kind, "formulation" in given)
     _warn_of_unused(given)
     if kind == "classification" and data.continuous and data.y.dtype.kind == "f":
@@ -46,6 +48,12 @@ def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str,
     if given.get("class_weight", "balanced") != "balanced" and data.y is not None:
         given["class_weight"] = _class_weights(given["class_weight"], data)
     return data, given
+
+
+def features(data: files.Dataset, given: dict[str, Any]) -> Any:
+    """The matrix that `fit` would train on. It takes the scaling out of the options."""
+    preparation = data.preparation.with_kernel(data.X, given.get("kernel"))
+    return preparation.with_scale(data.X, given.pop("scale", None)).rescale(data.X)
 
 
 def kind_of(given: dict[str, Any]) -> str | None:

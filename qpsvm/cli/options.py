@@ -58,6 +58,7 @@ form = _together(
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: detected]"),
     click.option("--encoding", metavar="NAME", help="For text that is not UTF-8 or UTF-16, such as cp1252."),
     click.option("--sheet", metavar="NAME", help="For a workbook with several tables."),
+    click.option("--index-base", type=click.IntRange(0, 1), help="A LIBSVM file's first feature index."),
 )
 training_data = _together(
     click.option(
@@ -71,7 +72,12 @@ training_data = _together(
     click.option("--no-label", is_flag=True, help="Every column is a feature, for one_class."),
     click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out, or several: a,b."),
     click.option("--categorical", metavar="COLUMN", multiple=True, help="Take a column as text, or several: a,b."),
-    click.option("--missing", type=click.Choice(["error", "drop"]), help="Refuse incomplete rows, or leave them out."),
+    click.option("--numeric", metavar="COLUMN", multiple=True, help="Keep a column that looks like an id."),
+    click.option(
+        "--missing",
+        type=click.Choice(["error", "drop", "fill"]),
+        help="Refuse incomplete rows, leave them out, or fill in the median or the commonest category.",
+    ),
     form,
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

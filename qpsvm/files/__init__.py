@@ -1,4 +1,4 @@
-"""The one reader for LIBSVM text, CSV, TSV, xlsx, npz and the built-in data sets."""
+"""The one reader for data files, data frames and the built-in data sets."""
 
 from qpsvm.files.dataset import Dataset, read
 from qpsvm.files.prediction import Predictions, predict

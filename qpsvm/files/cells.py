@@ -1,25 +1,21 @@
-"""What one cell of a table says: a number in any usual spelling, a word, or nothing."""
+"""What a cell of a table says: a number in any usual spelling, a word, or nothing."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from qpsvm.errors import InputError
-from qpsvm.files.records import Table
+from qpsvm.preparation.matching import MISSING
 
-# "None" and "-" are left out: they are as often a category.
-MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null"})
-AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-"""1,234 and 1.234 are each a thousand in one country and little over one in another."""
+ERROR = re.compile(r"#(REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC)!|#NAME\?")  # What a spreadsheet's failed formula gives.
+AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # A thousand in one country, and little over one in another.
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\u200b\ufeff]")  # Colour codes and zero-width spaces, from copied text.
-_SPELLED = re.compile(r"([-+]?)[$€£¥₹]? ?([-+]?[\d.,][\d.,' ]*?)(?:[eEdD]([-+]?\d+))? ?([$€£¥₹%]?)")
+_SPELLED = re.compile(r"([-+]?)[$€£¥₹]? ?([-+]?[\d.,][\d.,' ]*?)(?:[eEdD]([-+]?\d{1,4}))? ?([$€£¥₹%]?)")
 _DIGITS = {
-    mark: re.compile(rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+)([{mark}]\d*)?")
+    mark: re.compile(rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+)([{mark}]\d*)?", re.ASCII)
     for mark, group in (".,", ",.")
 }
 _TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
@@ -27,8 +23,8 @@ _TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".
 
 def tidy(text: str) -> str:
     """A cell as a name or a category: on one line, with composed accents and no outer spaces."""
-    text = _INVISIBLE.sub("", text)
-    return unicodedata.normalize("NFC", " ".join(part.strip() for part in text.strip().splitlines()))
+    lines = _INVISIBLE.sub("", text).strip().splitlines()
+    return unicodedata.normalize("NFC", " ".join(map(str.strip, lines)))
 
 
 def readings(text: str) -> dict[str, float]:
@@ -43,11 +39,8 @@ def readings(text: str) -> dict[str, float]:
         return {}
     sign, digits, exponent, unit = match.groups()
     power = int(exponent or 0) - 2 * (unit == "%")
-    return {
-        mark: float(f"{sign}{digits.translate(_TO_PYTHON[mark])}e{power}")
-        for mark, pattern in _DIGITS.items()
-        if digits.isascii() and pattern.fullmatch(digits)
-    }
+    marks = (mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits))
+    return {mark: float(f"{sign}{digits.translate(_TO_PYTHON[mark])}e{power}") for mark in marks}
 
 
 def is_word(text: str) -> bool:
@@ -56,65 +49,19 @@ def is_word(text: str) -> bool:
 
 
 def plain_numbers(cells: Sequence[str]) -> Any:
-    """The values, NaN where they are missing, or None unless Python reads every other cell as a number."""
+    """The values, NaN where they are missing, if all are plain numbers whose decimal mark some cell proves."""
+    joined = "".join(cells)
+    if "," in joined and "." not in joined:
+        cells, joined = [text.replace(",", ".") for text in cells], joined.replace(",", ".")
     try:
         values = np.array(cells if MISSING.isdisjoint(cells) else ["nan" if c in MISSING else c for c in cells], float)
     except ValueError:
         return None
-    return None if "_" in "".join(cells) else values  # Python would read the code 1_2 as twelve.
+    is_doubtful = "." in joined and all(AMBIGUOUS.fullmatch(text.strip()) for text in cells if "." in text)
+    return None if is_doubtful or "_" in joined else values  # Python would read the code 1_2 as twelve.
 
 
-class Numbers:
-    """Reads a table's columns as numbers. What a cell leaves in doubt, its column or else the table settles."""
-
-    def __init__(self, table: Table, decimal: str | None) -> None:
-        if decimal not in (None, ".", ","):
-            raise InputError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-        self.table, self.decimal = table, "." if table.parsed else decimal
-
-    def column(self, j: int) -> tuple[Any, Any]:
-        """The values, NaN wherever a cell is not a number, and which of those cells are words."""
-        cells = self.table.columns[j]
-        if (values := self.table.parsed[j] if j in self.table.parsed else self._plain(cells)) is not None:
-            return values, np.zeros(len(cells), dtype=bool)
-        read = {text: readings(text) for text in dict.fromkeys(cells)}
-        doubtful = next((text for text, found in read.items() if len(set(found.values())) > 1), None)
-        mark = self._mark(j, doubtful) if doubtful else "."
-        value = {text: found.get(mark, next(iter(found.values()), np.nan)) for text, found in read.items()}
-        word = {text: not found and text.strip() not in MISSING for text, found in read.items()}
-        return np.array([value[text] for text in cells]), np.array([word[text] for text in cells])
-
-    def _plain(self, cells: Sequence[str]) -> Any:
-        """The fast path, for a column of plain numbers with one decimal mark, which some cell proves."""
-        joined = "".join(cells)
-        if "," in joined and "." not in joined:
-            cells, joined = "\0".join(cells).replace(",", ".").split("\0"), joined.replace(",", ".")
-        if (values := plain_numbers(cells)) is None:
-            return None
-        doubts = (AMBIGUOUS.fullmatch(text.strip()) for text in cells if "." in text)
-        return None if "." in joined and all(doubts) else values
-
-    def _mark(self, j: int, text: str) -> str:
-        if self.decimal:
-            return self.decimal
-        marks = _proven_marks(self.table.columns[j]) or self._table_marks
-        if len(marks) == 1:
-            return next(iter(marks))
-        if not marks and "," not in text and self.table.separator != ";":
-            return "."
-        row = self.table.row_numbers[self.table.columns[j].index(text)]
-        one, other = readings(text).values()
-        raise InputError(
-            f"Row {row:,}, column {self.table.names[j]!r}: {text!r} may be {one:g} or {other:g}. "
-            "Name the decimal mark with --decimal . or --decimal ,"
-        )
-
-    @cached_property
-    def _table_marks(self) -> set[str]:
-        return set().union(*map(_proven_marks, self.table.columns))
-
-
-def _proven_marks(cells: Sequence[str]) -> set[str]:
+def proven_marks(cells: Sequence[str]) -> set[str]:
     """The decimal marks of those cells that can be read in only one way."""
     candidates = (text for text in set(cells) if ("." in text or "," in text) and not AMBIGUOUS.fullmatch(text))
     return {next(iter(found)) for found in map(readings, candidates) if len(found) == 1}

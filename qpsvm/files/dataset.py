@@ -1,27 +1,28 @@
 """Reading training data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from qpsvm import memory
 from qpsvm._util.display import counted, html_table, listed, text_table
 from qpsvm.errors import InputError
 from qpsvm.files import columns
-from qpsvm.files.cells import Numbers
-from qpsvm.files.gaps import absent, complete_rows, matrix_gaps
-from qpsvm.files.records import Format, Matrix, Table
-from qpsvm.files.source import Source, is_built_in, naming, parse
+from qpsvm.files.gaps import absent, matrix_gaps, usable_rows
+from qpsvm.files.records import Format, Table
+from qpsvm.files.source import Source, is_built_in, name_of, naming, parse
 from qpsvm.models.fitting import fit
+from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.model import Model
 from qpsvm.preparation import Column, Preparation
+from qpsvm.preparation.matching import as_texts
 from qpsvm.solving.protocol import BackendLike
 
 MANY_CLASSES = 20  # Few classification problems have more distinct labels, and few regression targets have fewer.
 MOST_CLASSES = 10_000  # These would be 50 million QPs, so more labels are targets, whose spellings are of no use.
-
-ColumnName = str | int
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,6 +37,8 @@ class Dataset:
     source: str = ""
     notes: tuple[str, ...] = ()
     """What was skipped, dropped or encoded."""
+    lost_classes: tuple[str, ...] = ()
+    """Those of which every row was incomplete, and dropped."""
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -59,11 +62,19 @@ class Dataset:
 
         `scale` is "standard", "minmax" (to [-1, 1]) or "maxabs" (which keeps sparse data sparse).
         """
-        preparation = self.preparation.with_scale(self.X, scale)
+        self.require_classes(options.get("formulation", "c_svc"))
+        preparation = self.preparation.with_kernel(self.X, options.get("kernel")).with_scale(self.X, scale)
         model = fit(preparation.rescale(self.X), self.y, backend, **options)
         classes = set(() if model.classes is None else model.classes.tolist())
         spellings = tuple(pair for pair in preparation.spellings if pair[0] in classes)
         return replace(model, preparation=replace(preparation, spellings=spellings))
+
+    def require_classes(self, formulation: str) -> None:
+        """Refuse to classify where dropping the incomplete rows left one class."""
+        classifies = formulation in FORMULATIONS and FORMULATIONS[formulation].kind == "classification"
+        if self.lost_classes and classifies and len(np.unique(self.y)) == 1:
+            lost = f"Dropping incomplete rows removed the class {listed(map(repr, self.lost_classes))}"
+            raise InputError(f"{lost}, and left only one. Pass --missing fill, or --drop the column with the gaps.")
 
     def summary(self, classes: bool | None = None) -> tuple[str, None, list[tuple[str, str]]]:
         """The title, header and rows of the account. `classes` says whether the labels are to be counted as such."""
@@ -91,96 +102,88 @@ class Dataset:
 def read(
     source: Source,
     *,
-    label: ColumnName | bool | None = None,
-    drop: ColumnName | Iterable[ColumnName] = (),
+    label: str | int | bool | None = None,
+    drop: columns.Names = (),
     missing: str = "error",
-    categorical: ColumnName | Iterable[ColumnName] = (),
+    categorical: columns.Names = (),
+    numeric: columns.Names = (),
     form: Format | None = None,
 ) -> Dataset:
-    """Read a file, or a built-in data set by its name.
+    """Read a file, a data frame, or a built-in data set by its name.
 
-    A column is given by its name or by its number, from 1. `label` is the last column by default, and False means
-    that there is none. `missing="drop"` leaves out incomplete rows. `categorical` columns are taken as text, whatever
-    they hold.
+    A column goes by its name or by its number, from 1. `label` is the last column by default, and False means none.
+    `missing` is "error", "drop" or "fill". `categorical` columns are taken as text, and `numeric` ones never as ids.
     """
     form = form or Format()
-    drop, categorical = ([names] if isinstance(names, str | int) else list(names) for names in (drop, categorical))
     with naming(source):
         records = parse(source, form)
         if isinstance(records, Table):
-            data = _from_table(Numbers(records, form.decimal), label, drop, categorical, missing)
-        elif drop or categorical or not (label is None or label is False):
-            raise InputError("--label, --drop and --categorical are for tables. This file has no columns to name.")
+            X, y, keep, typed, preparation = _from_table(records, label, drop, categorical, numeric, missing)
+        elif drop or categorical or numeric or not (label is None or label is False):
+            raise InputError("--label, --drop, --categorical and --numeric are for tables, and this is a matrix.")
         else:
-            data = _from_matrix(replace(records, y=None) if label is False else records, missing)
-    dropped = len(records.row_numbers) - data.X.shape[0]
-    notes = [*records.notes, *data.notes]
-    notes += [f"dropped {counted(dropped, 'row')} with missing values"] if dropped else []
-    name = f"the built-in {source}" if is_built_in(source) else str(source)
-    return Dataset(data.X, data.y, replace(data.preparation, missing=missing), name, tuple(notes))
-
-
-def _from_matrix(matrix: Matrix, missing: str) -> Dataset:
-    gaps = {"features": matrix_gaps(matrix)} | ({} if matrix.y is None else {"label": absent(matrix.y)})
-    keep = complete_rows(gaps, matrix.row_numbers, missing)
-    y, spellings = _labels(matrix.y, matrix.typed, keep)
-    preparation = Preparation(matrix.X.shape[1], first_index=matrix.first_index, spellings=spellings)
-    return Dataset(matrix.X if keep.all() else matrix.X[keep], y, preparation)
+            y, first, spelled = None if label is False else records.y, records.first_index, records.typed
+            keep = usable_rows(records, matrix_gaps(records), {} if y is None else {"label": absent(y)}, missing)
+            X = records.X if keep.all() else records.X[keep]
+            typed = (lambda rows: [spelled[i] for i in rows]) if spelled else None
+            preparation = Preparation(X.shape[1], first_index=first, index_assumed=first == 1 != form.index_base)
+        kept, spellings = _labels(y, keep, typed)
+        preparation = replace(preparation, missing=missing, spellings=spellings)
+        preparation = preparation.with_medians(X) if missing == "fill" else preparation
+    lost = () if y is None or keep.all() else tuple(as_texts(np.setdiff1d(y[~keep & ~absent(y)], kept)))
+    name = f"the built-in {source}" if is_built_in(source) else name_of(source)
+    data = Dataset(preparation.fill(X), kept, preparation, name, tuple(records.notes), lost)
+    removed = f", which removed the class {listed(lost)}" * bool(lost and not data.continuous)
+    dropped = f"dropped {counted(int((~keep).sum()), 'row')} with missing values{removed}"
+    return data if keep.all() else replace(data, notes=(*data.notes, dropped))
 
 
 def _from_table(
-    reader: Numbers, label: ColumnName | None, drop: list[ColumnName], categorical: list[ColumnName], missing: str
-) -> Dataset:
-    table = reader.table
-    names = table.names
-    as_text = set(columns.positions(table, categorical))
+    table: Table, label: Any, drop: columns.Names, categorical: columns.Names, numeric: columns.Names, missing: str
+) -> tuple[Any, Any, Any, Any, Preparation]:
+    """The usable rows' features, every row's label, which rows are usable, the labels as typed, and the encoding."""
+    names, as_text, as_numbers = table.names, *(set(columns.positions(table, c)) for c in (categorical, numeric))
     dropped = dict.fromkeys(columns.positions(table, drop), "as asked")
     kept = [j for j in range(len(names)) if j not in dropped]
     target = None if label is False or not kept else kept[-1] if label is None else columns.position(table, label)
-    if target in dropped:
-        raise InputError(f"Column {label!r} cannot be both the label and dropped.")
-    if target is not None and columns.why_useless(table, target) == "empty":
-        raise InputError(f"The label column {names[target]!r} is empty. Name another with --label.")
-    dropped |= {j: why for j in kept if j != target and j not in as_text and (why := columns.why_useless(table, j))}
+    if target is not None and (target in dropped or columns.is_empty(table.columns[target])):
+        raise InputError(f"The label column {names[target]!r} is empty or dropped. Name another with --label.")
+    dropped |= {j: "empty" for j in kept if columns.is_empty(table.columns[j])}
     features = [j for j in kept if j != target and j not in dropped]
-    if not features:
+    first = next((j for j in range(len(names)) if dropped.get(j) != "empty"), None)
+    guessed = set(features) - as_text - as_numbers if len(features) > 1 else ()
+    dropped |= {j: why for j in guessed if (why := columns.why_useless(table, j, j == first))}
+    if not (features := [j for j in features if j not in dropped]):
         raise InputError(
             f"No feature is left among the columns {listed(map(repr, names))}. A table needs a feature and a label, "
             "with a comma, semicolon, tab or space between them."
         )
-    values = {
-        j: columns.texts(table.columns[j]) if j in as_text else columns.infer(reader, j, j == target)
-        for j in kept
-        if j not in dropped
-    }
-    keep = complete_rows({f"column {names[j]}": absent(v) for j, v in values.items()}, table.row_numbers, missing)
-    categories = {j: tuple(sorted(set(values[j][keep]))) for j in features if values[j].dtype == object}
-    y, spellings = (None, ()) if target is None else _labels(values[target], table.columns[target], keep)
-    preparation = Preparation(
-        sum(len(categories[j]) if j in categories else 1 for j in features),
-        tuple(
-            Column(name, "label" if j == target else "dropped" if j in dropped else "feature", categories.get(j))
-            for j, name in enumerate(names)
-        ),
-        named=table.named,
-        spellings=spellings,
+    readers = dict.fromkeys(as_numbers, columns.numbers) | dict.fromkeys(as_text, partial(columns.texts, literal=True))
+    used = (j for j in kept if j not in dropped)
+    values = {j: readers[j](table, j) if j in readers else columns.infer(table, j, j == target) for j in used}
+    y = None if target is None else values.pop(target)
+    gaps = {f"column {names[j]}": absent(cells) for j, cells in values.items()}
+    keep = usable_rows(table, gaps, {} if target is None else {f"column {names[target]}": absent(y)}, missing)
+    values = {j: cells if keep.all() else cells[keep] for j, cells in values.items()}
+    described = tuple(
+        Column.of(name, values[j], missing) if j in values else Column(name, "label" if j == target else "dropped")
+        for j, name in enumerate(names)
     )
-    notes = [f"dropped column {names[j]} ({why})" for j, why in sorted(dropped.items())]
-    notes += [f"encoded column {names[j]}, one-hot: {listed(texts)}" for j, texts in categories.items()]
-    return Dataset(preparation.encode([values[j][keep] for j in features]), y, preparation, notes=tuple(notes))
+    preparation = Preparation(sum(described[j].width for j in features), described, named=table.named)
+    table.notes.extend(f"dropped column {names[j]} ({why})" for j, why in sorted(dropped.items()))
+    table.notes.extend(f"encoded column {c.name}, one-hot: {listed(c.categories)}" for c in described if c.categories)
+    return preparation.encode(list(values.values())), y, keep, partial(table.cells, target), preparation
 
 
-def _labels(y: Any, typed: Sequence[str] | None, keep: Any) -> tuple[Any, tuple[tuple[float, str], ...]]:
+def _labels(y: Any, keep: Any, typed: Callable[[list[int]], Sequence[str]] | None) -> tuple[Any, tuple[Any, ...]]:
     """The kept labels, whole numbers as integers, and the first spelling of each number."""
-    if y is None or y.dtype.kind in "OU":
-        return None if y is None else y[keep].astype(str), ()
+    if y is not None and y.dtype.kind == "O":  # An array of texts gives each the room of the longest.
+        memory.require(12 * len(y) * max(map(len, y)), "The labels are very long", "Name another column with --label.")
+        return y[keep].astype(str), ()
+    if y is None or typed is None:
+        return None if y is None else y[keep], ()
     y = y[keep]
-    if typed is None:
-        return y, ()
-    if np.all(y % 1 == 0) and np.abs(y).max() < 2**53:
-        y = y.astype(np.int64)
+    y = y.astype(np.int64) if np.all(y % 1 == 0) and np.abs(y).max() < 2**53 else y
     values, first = np.unique(y, return_index=True)
-    if len(values) > MOST_CLASSES:
-        return y, ()
-    rows = np.flatnonzero(keep)[first].tolist()
-    return y, tuple((value, typed[i].strip()) for value, i in zip(values.tolist(), rows, strict=True))
+    spellings = typed(np.flatnonzero(keep)[first].tolist()) if len(values) <= MOST_CLASSES else ()
+    return y, tuple(zip(values.tolist(), map(str.strip, spellings), strict=False))

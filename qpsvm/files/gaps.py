@@ -1,6 +1,5 @@
 """Missing values: where they are, and what becomes of their rows."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy import sparse
 
 from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
-from qpsvm.files.records import Matrix
+from qpsvm.files.records import Matrix, Table
 
 
 def absent(values: Any) -> Any:
@@ -16,36 +15,34 @@ def absent(values: Any) -> Any:
     return values == "" if values.dtype.kind in "OU" else np.isnan(values)
 
 
-def matrix_gaps(matrix: Matrix) -> Any:
-    """How many features each row lacks. An infinite one is refused."""
-    X = matrix.X
-
-    def per_row(test: Any) -> Any:
-        if not sparse.issparse(X):
-            return test(X).sum(axis=1)
-        rows = np.searchsorted(X.indptr, np.flatnonzero(test(X.data)), side="right") - 1
-        return np.bincount(rows, minlength=X.shape[0])
-
-    infinite = per_row(np.isinf) > 0
-    if matrix.y is not None and matrix.y.dtype.kind == "f":
-        infinite |= np.isinf(matrix.y)
-    if infinite.any():
-        raise InputError(f"Row {matrix.row_numbers[infinite.argmax()]:,} holds an infinite value. Correct it.")
-    return per_row(np.isnan)
+def matrix_gaps(matrix: Matrix) -> dict[str, Any]:
+    """How many features each row lacks. An infinite value is refused."""
+    X, y = matrix.X, matrix.y
+    values = X.data if sparse.issparse(X) else X.ravel()
+    odd = np.flatnonzero(~np.isfinite(values))
+    rows = np.searchsorted(X.indptr, odd, side="right") - 1 if sparse.issparse(X) else odd // X.shape[1]
+    labels = np.flatnonzero(np.isinf(y)) if y is not None and y.dtype.kind == "f" else ()
+    if infinite := [*rows[np.isinf(values[odd])][:1], *labels[:1]]:
+        raise InputError(f"Row {matrix.row_numbers[min(infinite)]:,} holds an infinite value. Correct it.")
+    return {"features": np.bincount(rows, minlength=X.shape[0])}
 
 
-def complete_rows(gaps: dict[str, Any], row_numbers: Sequence[int], missing: str) -> Any:
-    """Which rows to keep, given how many values each row lacks under each name."""
-    if missing not in ("error", "drop"):
-        raise InputError(f"missing must be 'error' or 'drop', not {missing!r}.")
-    per_row: Any = sum(gaps.values())
-    keep = per_row == 0
-    if keep.all() or (missing == "drop" and keep.any()):
+def usable_rows(records: Table | Matrix, features: dict[str, Any], label: dict[str, Any], missing: str) -> Any:
+    """Which rows to keep, given how many values each row lacks under each name. A label is never filled."""
+    if missing not in ("error", "drop", "fill"):
+        raise InputError(f"missing must be 'error', 'drop' or 'fill', not {missing!r}.")
+    counts = {name: int(gap.sum()) for name, gap in (features | label).items()}
+    if missing == "fill" and (filled := sum(counts[name] for name in features)):
+        records.notes.append(f"filled {counted(filled, 'missing value')} with the median or the commonest category")
+    keep = sum((label if missing == "fill" else features | label).values(), np.zeros(len(records.row_numbers))) == 0
+    if keep.all() or (missing != "error" and keep.any()):
         return keep
-    where = listed(f"{name}: {gap.sum():,}" for name, gap in gaps.items() if gap.any())
-    way_out = "Fill them in, or pass --missing drop to leave those rows out"
+    way_out = "Pass --missing drop to leave those rows out, or train with --missing fill"
     raise InputError(
-        f"{counted(int(per_row.sum()), 'missing value')} in {counted(int((~keep).sum()), 'row')} ({where}), "
-        f"the first in row {row_numbers[keep.argmin()]:,}. "
-        f"{way_out if keep.any() else 'No row is complete: fill them in, or train without a column by --drop'}."
+        f"{counted(sum(counts.values()), 'missing value')} in {counted(int((~keep).sum()), 'row')} "
+        f"({listed(f'{name}: {n:,}' for name, n in counts.items() if n)}), the first in row "
+        f"{records.row_numbers[keep.argmin()]:,}. {way_out if keep.any() else f'No row is complete. {_NO_ROW}'}."
     )
+
+
+_NO_ROW = "Train with --missing fill, or without a column by --drop"

@@ -1,201 +1,171 @@
-"""Finding the table in a grid: which rows are a title, which is the header, and where the data starts."""
+"""Finding the table among rows of texts: which are a title, which is the header, and where the data starts."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
-from qpsvm.files.cells import MISSING, is_word, readings, tidy
-from qpsvm.files.records import Grid, GridRow, Table
-from qpsvm.preparation import Preparation, find_name
+from qpsvm.files.cells import ERROR, is_word, readings, tidy
+from qpsvm.files.records import Table
+from qpsvm.preparation import Preparation
+from qpsvm.preparation.matching import MISSING
 
 HEAD_ROWS = 100  # The header is sought this far down.
-TYPE_ROWS = 20  # The rows that vote on which columns are numeric.
 MANY_ROWS = 20  # From here on, a pattern that holds in every row is no accident.
 LONG_COUNT = 6  # A first row of 0, 1, 2, ... this long is a header even above whole numbers.
 
+Cells = Sequence[str]
 
-def arrange(grid: Grid, header: bool | None, known: Preparation | None) -> Table:
-    """The grid's table. `header` settles whether there is one, and `known` lends the training file's names."""
-    rows = [row for row in grid.rows if any(map(str.strip, row.cells)) and not _is_remark(row)]
-    if not rows:
+
+def arrange(numbered: dict[int, Cells], header: bool | None, known: Preparation | None) -> Table:
+    """The table in rows that go by their numbers. `header` says if it has one. `known` describes the training file."""
+    numbers = [number for number, cells in numbered.items() if any(map(str.strip, cells)) and not _is_remark(cells)]
+    if not (rows := [numbered[number] for number in numbers]):
         raise InputError("The file holds no data.")
-    sample = rows[:HEAD_ROWS]
-    sample = sample[len(sample) // 2 :][-TYPE_ROWS:]
-    width = Counter(len(row.cells) for row in reversed(sample)).most_common(1)[0][0]
-    sample = [row for row in sample if len(row.cells) == width]
-    numeric = [j for j in range(width) if _is_numeric([row.cells[j] for row in sample])]
-    start = next((i for i, row in enumerate(rows[:HEAD_ROWS]) if _is_data(row, sample, numeric)), 0)
-    at = None if header is False else _find_header(rows, start, numeric, header, known)
-    if at is not None:
-        start = at + 1 + _has_units(rows, at, numeric)
-    elif header is None and start and len(_filled(rows[start - 1])) > 2:
-        row = rows[start - 1]
-        raise InputError(
-            f"Row {row.number:,} has {counted(len(row.cells), 'cell')} above rows of {width:,}. If it is the header, "
-            "check the separator and quote any decimal commas. If it is a title, pass --no-header."
-        )
-    if start == len(rows):
-        raise InputError("The file has a header but no rows of data.")
-    skipped = [
-        f"skipped row {row.number:,}, {' '.join(_filled(row))[:60]!r}" for i, row in enumerate(rows[:start]) if i != at
-    ]
-    names = [] if at is None else _names(rows[at], rows[start:], width)
-    columns = _columns(rows[start:], names, width)
-    names = (names + [""] * len(columns))[: len(columns)]
-    return Table(
-        _distinct(names),
-        columns,
-        [row.number for row in rows[start:]],
-        named=at is not None,
-        unnamed=frozenset(j for j, name in enumerate(names) if not name),
-        separator=grid.separator,
-        notes=grid.notes + ([listed(skipped, 3)] if skipped else []),
-    )
+    sample = rows[min(len(rows), HEAD_ROWS) // 2 : HEAD_ROWS][-MANY_ROWS:]
+    width = Counter(map(len, reversed(sample))).most_common(1)[0][0]
+    sample = [cells for cells in sample if len(cells) == width]
+    counts = (_count(cells, range(len(sample))) for cells in zip(*sample, strict=True))
+    numeric = [j for j, (values, words) in enumerate(counts) if values >= max(words, 1)]
+    start = next((i for i, cells in enumerate(rows[:HEAD_ROWS]) if _is_full_row(cells, sample, numeric)), 0)
+    at, is_header = _likeliest_header(rows, numbers, start), header
+    if header is None:
+        is_header = _is_header(rows[at:], numeric, known) if at == start else _has_only_names(rows[at:], numeric)
+    if is_header is None and not (known and known.columns and not known.named):
+        raise InputError(f"Row {numbers[at]:,} may be names or data. Pass --header or --no-header to say which.")
+    if is_header:
+        start = at + 1 + _has_units(rows[at + 1 : at + HEAD_ROWS], numeric)
+    elif header is None:
+        start = next((i for i in range(start) if _could_be_data(rows[i], sample, numeric)), start)
+    skipped = [i for i in range(start) if i != at or not is_header]
+    titles = listed((f"row {numbers[i]:,}, {' '.join(_filled(rows[i]))[:60]!r}" for i in skipped), 3)
+    given = _header_cells(rows[at], rows[start:], width) if is_header else []
+    columns = _columns(rows[start:], numbers[start:], given, width)
+    names, unnamed = column_names([*given, *[""] * len(columns)][: len(columns)])
+    return Table(names, columns, numbers[start:], bool(is_header), unnamed, notes=[f"skipped {titles}"] * bool(titles))
 
 
-def _filled(row: GridRow) -> list[str]:
-    return [text.strip() for text in row.cells if text.strip()]
-
-
-def _is_remark(row: GridRow) -> bool:
-    """A comment or a code fence on a line of its own."""
-    return len(row.cells) == 1 and row.cells[0].startswith(("# ", "##", "```"))
-
-
-def _is_numeric(cells: list[str]) -> bool:
-    return sum(bool(readings(text)) for text in cells) >= max(sum(map(is_word, cells)), 1)
-
-
-def _count(row: GridRow, columns: Sequence[int]) -> tuple[int, int]:
-    """How many of these columns hold a number in this row, and how many a word."""
-    cells = [row.cells[j] for j in columns if j < len(row.cells)]
-    return sum(bool(readings(text)) for text in cells), sum(map(is_word, cells))
-
-
-def _is_data(row: GridRow, sample: list[GridRow], numeric: list[int]) -> bool:
-    """Whether a row is more like the data below than like a title. A damaged row counts, so that it is reported."""
-    numbers, words = _count(row, numeric)
-    if numeric and words > numbers:
-        return False
-    if 2 * len(_filled(row)) > min(len(_filled(other)) for other in sample):
-        return bool(numbers) or not numeric or len(row.cells) == len(sample[0].cells)
-    # A row with few cells is a title, unless each is what its column usually holds.
-    return len(row.cells) == len(sample[0].cells) and all(
-        not is_word(text) if j in numeric else text.strip() in MISSING or any(text == o.cells[j] for o in sample)
-        for j, text in enumerate(row.cells)
-    )
-
-
-def _find_header(
-    rows: list[GridRow], start: int, numeric: list[int], header: bool | None, known: Preparation | None
-) -> int | None:
-    if known and known.named:
-        for i, row in enumerate(rows[: start + 1]):
-            names = _distinct([_name(text) for text in row.cells])
-            wanted = [column.name for column in known.inputs]
-            if set(wanted) <= set(map(_name, row.cells)) or (
-                any(map(is_word, wanted)) and all(find_name(name, names) is not None for name in wanted)
-            ):
-                return i
-    # A header spans the table. Group names above it and units below it have fewer distinct cells.
-    spans = [len(set(_filled(row))) if len(_filled(row)) > 1 else 0 for row in rows[:start]]
-    above = [
-        i for i in range(start) if spans[i] == max(spans) and 2 * len(_filled(rows[i])) > len(_filled(rows[start]))
-    ]
-    above = [i for i in above if len(rows[i].cells) <= len(rows[start].cells)] or above
-    if len(above) > 1:
-        raise InputError(
-            f"Rows {rows[above[-2]].number:,} and {rows[above[-1]].number:,} could each be the header. Delete one."
-        )
-    if above:
-        return above[0]
-    if header or _is_header(rows[start:], numeric, known):
-        return start
-    return None
-
-
-def _is_header(rows: list[GridRow], numeric: list[int], known: Preparation | None) -> bool:
-    """Whether a first row that has the data's own types is nonetheless the header."""
-    first = [text.strip() for text in rows[0].cells]
-    if known and any(text in (column.categories or ()) for column in known.columns for text in first):
-        return False
-    below = [row.cells for row in rows[1:] if len(row.cells) == len(first)]
-    if not below:
-        return not numeric
-    # A word is foreign to a column of categories if it never comes again.
-    texts = {j: Counter(cells[j].strip() for cells in below) for j in range(len(first)) if j not in numeric}
-    texts = {j: seen for j, seen in texts.items() if first[j] not in MISSING and 2 * len(seen) <= len(below) + 1}
-    foreign = [j for j, seen in texts.items() if first[j] not in seen]
-    if not numeric:
-        return len(foreign) == len(texts)
-    words = _count(rows[0], numeric)[1]
-    counts = first[not first[0] : -1]
-    if len(counts) > 1 and counts in ([str(k + base) for k in range(len(counts))] for base in (0, 1)):
-        # pandas numbers the columns that have no names.
-        fractions = sum(any("." in cells[j] for cells in below[:HEAD_ROWS]) for j in numeric)
-        decided = (fractions > 1 and len(counts) > 2) or len(counts) >= LONG_COUNT
-        if words or decided or (foreign and len(below) >= MANY_ROWS):
-            return True
-    alone = len(foreign) == len(texts) > 0 and all(min(seen.values()) > 1 for seen in texts.values())
-    if alone and len(below) >= MANY_ROWS and (known is None or known.named):
-        raise InputError(
-            f"Row {rows[0].number:,} has numbers like the rows below, but {first[foreign[0]]!r} is in no other row. "
-            "Pass --header if it names the columns, or --no-header if it is data."
-        )
-    return False
-
-
-def _has_units(rows: list[GridRow], at: int, numeric: list[int]) -> bool:
-    """Whether the row below the header has words above all the numbers, and nothing that the data repeats."""
-    if at + 2 >= len(rows):
-        return False
-    row, below = rows[at + 1], rows[at + 2 : at + HEAD_ROWS]
-    numbers, words = _count(row, numeric)
-    repeats = any(a == b and a.strip() for other in below for a, b in zip(row.cells, other.cells, strict=False))
-    return words > 1 and not numbers and not repeats
-
-
-def _name(text: str) -> str:
-    """NumPy writes `# ` before its header, and pandas calls a nameless column `Unnamed: 0`."""
-    return "" if text.startswith("Unnamed: ") else tidy(text.removeprefix("# "))
-
-
-def _names(header: GridRow, body: list[GridRow], width: int) -> list[str]:
-    names = [_name(text) for text in header.cells]
-    if names[0] == "#" and len(names) == width + 1:
-        return names[1:]
-    if len(names) == width - 1 and any(row.cells[-1].strip() for row in body):
-        first = [row.cells[0] for row in body]
-        if len(set(first)) == len(first) and all(text.isdigit() or is_word(text) for text in first):
-            return ["", *names]  # R's write.table gives its row names no cell in the header.
-    return names
-
-
-def _columns(body: list[GridRow], names: list[str], width: int) -> list[Sequence[str]]:
-    """The body by columns, without the empty ones that trailing separators make."""
-
-    def used(cells: Sequence[str]) -> int:
-        return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
-
-    reach = next((j for j in range(width, 0, -1) if any("".join(row.cells[j - 1 : j]).strip() for row in body)), 0)
-    size = max(used(names), min(reach, len(names))) if names else reach
-    for row in body:
-        if len(row.cells) != size and (len(row.cells) < size or used(row.cells) > size):
-            raise InputError(
-                f"Row {row.number:,} has {counted(len(row.cells), 'cell')}, but "
-                f"{'the header has' if names else 'other rows have'} {size:,}. "
-                "Correct or delete it, and quote any cell that holds the separator."
-            )
-    cells = [text for row in body for text in row.cells[:size]]
-    return [cells[j::size] for j in range(size)]
-
-
-def _distinct(names: list[str]) -> list[str]:
+def column_names(cells: Cells) -> tuple[list[str], frozenset[int]]:
+    """Distinct names, and the columns that had none. NumPy puts `# ` before a header. pandas writes `Unnamed: 0`."""
+    given = ["" if text.startswith("Unnamed: ") else tidy(text.removeprefix("# ")) for text in cells]
     taken: dict[str, None] = {}
-    for j, name in enumerate(names, 1):
+    for j, name in enumerate(given, 1):
         name = name or str(j)
         while name in taken:
             name = f"{name} ({j})"
         taken[name] = None
-    return list(taken)
+    return list(taken), frozenset(j for j, name in enumerate(given) if not name)
+
+
+def _filled(cells: Cells) -> list[str]:
+    return [text.strip() for text in cells if text.strip()]
+
+
+def _is_remark(cells: Cells) -> bool:
+    return len(cells) == 1 and cells[0].startswith(("# ", "##", "```"))
+
+
+def _count(cells: Cells, places: Sequence[int]) -> tuple[int, int]:
+    """How many of these cells hold a number or a failed formula, and how many a word."""
+    present = [cells[j] for j in places if j < len(cells) and cells[j].strip() not in MISSING]
+    values = sum(bool(readings(text) or ERROR.fullmatch(text)) for text in present)
+    return values, len(present) - values
+
+
+def _recurs(cells: Cells, others: list[Cells]) -> bool:
+    return any(a == b and a.strip() for other in others for a, b in zip(cells, other, strict=False))
+
+
+def _is_full_row(cells: Cells, sample: list[Cells], numeric: list[int]) -> bool:
+    """Whether a row is more like the data below than like a header. A damaged row counts, so that it is reported."""
+    values, words = _count(cells, numeric)
+    spans = 2 * len(_filled(cells)) > min(len(_filled(other)) for other in sample)
+    return spans and words <= values and (bool(values) or not numeric or len(cells) == len(sample[0]))
+
+
+def _could_be_data(cells: Cells, sample: list[Cells], numeric: list[int]) -> bool:
+    """Whether a line above the data may be a row that was cut short, or written with another separator."""
+    tokens = re.findall(r"[^\s,;|]+", " ".join(cells))
+    (values, words), (placed, misplaced) = _count(tokens, range(len(tokens))), _count(cells, numeric)
+    fits = len(tokens) == len(sample[0]) and _count(tokens, numeric)[0] == len(numeric)
+    return (
+        values > words or fits or len(_filled(cells)) > 2 or (not misplaced and (placed > 0 or _recurs(cells, sample)))
+    )
+
+
+def _likeliest_header(rows: list[Cells], numbers: list[int], start: int) -> int:
+    """A header spans the table. Group names above it and units below it have fewer distinct cells."""
+    filled = [_filled(cells) for cells in rows[: start + 1]]
+    spans = [len(set(cells)) if len(cells) > 1 else 0 for cells in filled[:start]]
+    above = [i for i in range(start) if spans[i] == max(spans) and 2 * len(filled[i]) > len(filled[start])]
+    above = [i for i in above if len(rows[i]) <= len(rows[start])] or above
+    if len(above) > 1:
+        raise InputError(f"Rows {listed(numbers[i] for i in above)} could each be the header. Leave only one.")
+    return above[0] if above else start
+
+
+def _has_only_names(rows: list[Cells], numeric: list[int]) -> bool | None:
+    """None if the first row, beside its words, has a number and something that the rows below repeat."""
+    return None if _count(rows[0], numeric)[0] and _recurs(rows[0], rows[1:HEAD_ROWS]) else True
+
+
+def _is_header(rows: list[Cells], numeric: list[int], known: Preparation | None) -> bool | None:
+    """Whether a first row that has the data's own types is nonetheless the header. None if it may be either."""
+    first, below = [tidy(text) for text in rows[0]], [cells for cells in rows[1:] if len(cells) == len(rows[0])]
+    wanted = dict.fromkeys(column.name for column in known.inputs) if known and known.named else {}
+    if wanted and [text for text in first if text in wanted] == list(wanted):
+        return True
+    if not below or (known and not set(first).isdisjoint(t for c in known.columns for t in c.categories or ())):
+        return not (below or numeric or known)
+    # A word is foreign to a column of categories if it never comes again.
+    texts = {j: Counter(cells[j].strip() for cells in below) for j in set(range(len(first))).difference(numeric)}
+    texts = {j: seen for j, seen in texts.items() if first[j] not in MISSING and 2 * len(seen) <= len(below) + 1}
+    foreign = [j for j, seen in texts.items() if rows[0][j].strip() not in seen]
+    names, labels = first[not first[0] :], {cells[-1].strip() for cells in below}
+    is_new = first[-1] not in labels
+    # pandas numbers the columns that have no names. The label may have been given one.
+    if len(names) > 1 and all(
+        text == str(k) or (k == len(names) - 1 and is_new and is_word(text)) for k, text in enumerate(names)
+    ):
+        fractions = sum(any("." in cells[j] for cells in below[:HEAD_ROWS]) for j in numeric)
+        odd = fractions > 1 or (is_new and len(labels) < len(below))
+        return (
+            True
+            if not first[0] or len(names) >= LONG_COUNT or _count(first, numeric)[1] or (odd and len(names) > 2)
+            else None
+        )
+    if not numeric and len(foreign) == len(texts):
+        return True
+    is_alone = len(below) >= MANY_ROWS and all(min(texts[j].values()) > 1 for j in foreign)
+    return None if foreign and 2 * len(foreign) >= len(texts) and (is_alone or not numeric) else False
+
+
+def _has_units(rows: list[Cells], numeric: list[int]) -> bool:
+    """Whether the first row has words above all the numbers, and nothing like the data: `1/s`, but not `<0.1`."""
+    values, words = _count(rows[0], numeric) if len(rows) > 1 else (0, 0)
+    is_wordy = words > 1 and not values and not _recurs(rows[0], rows[1:])
+    return is_wordy and not any(re.match(r"[<>~= ]*\d+(?![\d/^])", text) for text in rows[0])
+
+
+def _header_cells(names: Cells, body: list[Cells], width: int) -> Cells:
+    if names[0] == "#" and len(names) == width + 1:
+        return names[1:]
+    first = {cells[0] for cells in body} if len(names) == width - 1 and any(cells[-1].strip() for cells in body) else ()
+    has_row_names = len(first) == len(body) > 0 and all(text.isdigit() or is_word(text) for text in first)
+    return ["", *names] if has_row_names else names  # R's write.table gives them no cell in the header.
+
+
+def _columns(body: list[Cells], numbers: list[int], names: Cells, width: int) -> list[list[str]]:
+    """The body by columns, without the empty ones that trailing separators make."""
+    reach = next((j for j in range(width, 0, -1) if any("".join(cells[j - 1 : j]).strip() for cells in body)), 0)
+    named = max((j for j, name in enumerate(names, 1) if name.strip() and not name.startswith("Unnamed: ")), default=0)
+    size = max(named, min(reach, len(names))) if names else reach
+    for number, cells in zip(numbers, body, strict=True):
+        if len(cells) != size and (len(cells) < size or _filled(cells[size:])):
+            raise InputError(
+                f"Row {number:,} has {counted(len(cells), 'cell')}, but {'the header has' if names else 'other rows have'} "
+                f"{size:,}. Correct or delete it, and quote any cell that holds the separator."
+            )
+    texts = [text for cells in body for text in cells[:size]]
+    return [texts[j::size] for j in range(size)]

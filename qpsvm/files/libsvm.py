@@ -9,45 +9,59 @@ from scipy import sparse
 
 from qpsvm.errors import InputError
 from qpsvm.files.records import Matrix
+from qpsvm.files.unpacking import require
+from qpsvm.preparation import Preparation
 
 # The widest common feature hashing. Beyond it, one vector of weights takes over 128 MiB.
 PLAUSIBLE_WIDTH = 2**24
 HEAD_LINES = 100  # Enough to outnumber a title.
 
-_PAIRS = re.compile(r"\s*((?:[^\s:;,]+|[-+]?\d+,\d+)\s+)?((qid|-?\d+):[^\s:;,]*(,\d[\deE+-]*)?(\s+|$))+")
-_LABEL = re.compile(r"\s*[-+]?[\d.]+([eE][-+]?\d+)?(\s*$|\s+(qid|-?\d+):)")
-_ONLY_PAIRS = re.compile(r"\s*\d+:\S|.*\s\d+:[^\s:]+\s+\d+:")
+_LABEL = r"[-+]?[\d.]++(?:[eE][-+]?\d+)?"
+_PAIR = r"(?:qid|-?\d++):[^\s:;,]*+(?:,\d[\deE+-]*+)?(?:\s++|$)"
+_ROW = re.compile(rf"(?m)^[ \t]*+{_LABEL}[ \t]++(?:qid|\d++):[-+.\deE]++(?:[ \t]++(?:\d++:|#)|[ \t]*+$)")
+_PAIRS = re.compile(rf"\s*+(?:(?:[^\s:;,]++|{_LABEL}(?:, ?{_LABEL})++)\s++)?(?:{_PAIR})++")
+_COULD_BE_ROW = re.compile(r"(?i)\s*+([-+.]*+\d|(\?|nan|inf)(\s|$))|.*\s(?!\d\d?:[0-5]\d\b(?!\.))\d++:")
 
 
-def recognises(text: str) -> bool:
-    """Whether most of the first lines that hold more than a label are lists of `index:value`."""
-    lines = (match[1] for match in re.finditer(r"(?m)^(?![-+.\d \t]*(?:#|$))([^#\n]+)", text))
+def recognises(text: str, known: Preparation | None) -> bool:
+    """Whether any line is a LIBSVM row, or most of the first that hold more than a label are `index:value` lists."""
+    if ":" not in text:  # Labels alone are rows of zeros, to a model that was trained on such a file.
+        return (
+            known is not None
+            and known.first_index is not None
+            and not re.search(r"(?m)^[^#\n]*?[^\s#][ \t,;|]++[^\s#]", text)
+        )
+    lines = (match[1] for match in re.finditer(r"(?m)^(?![-+.\d \t]*+(?:#|$))([^#\n]+)", text))
     votes = [_PAIRS.fullmatch(line) is not None for line in islice(lines, HEAD_LINES)]
-    return 2 * sum(votes) >= len(votes) > 0
+    return 2 * sum(votes) >= len(votes) > 0 or _ROW.search(text) is not None
 
 
-def parse(text: str) -> Matrix:
-    """The rows, which stay sparse. Indices start at 1 unless the file uses index 0."""
+def parse(text: str, index_base: int | None, known: Preparation | None) -> Matrix:
+    """The rows, which stay sparse. For prediction their columns are the model's, and then any others."""
     from sklearn.datasets import load_svmlight_file
 
+    n_values = text.count(":")
+    require(5 * len(text) + 32 * n_values + 300 * text.count("\n"), f"{n_values:,} values")
     if "," in text and re.search(r":[-+]?(0,\d|\d+,(?!\d{3}\b)\d)", text):  # Such a comma cannot mark thousands.
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     lines = text.replace("\u2212", "-").replace("\xa0", " ").split("\n")
     numbers = [i for i, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "#", "`", "\x1a")]
-    title = next((k for k, i in enumerate(numbers) if _LABEL.match(lines[i - 1]) or _ONLY_PAIRS.match(lines[i - 1])), 0)
-    notes = [f"skipped the title {lines[numbers[0] - 1].strip()!r}"] if title else []
+    if not numbers:
+        raise InputError("The file holds no data.")
+    title = next((k for k, i in enumerate(numbers) if _COULD_BE_ROW.match(lines[i - 1])), 0)
+    notes = [f"skipped the title {lines[numbers[0] - 1].strip()[:60]!r}"] if title else []
     numbers = numbers[title:]
     rows = [lines[i - 1] for i in numbers]
     typed = [row.split(None, 1)[0].partition("#")[0] for row in rows]
+    if several := next((i for i, label in zip(numbers, typed, strict=True) if "," in label and ":" not in label), None):
+        raise InputError(f"Line {several:,} has several labels. Split a multilabel file into one file for each label.")
     labelled = ":" not in typed[0]
-    if not labelled and numbers[-1] - numbers[0] >= len(numbers):
-        blank = next((i for i in range(numbers[0], numbers[-1]) if not lines[i - 1].strip()), None)
-        if blank:
-            raise InputError(
-                f"Line {blank:,} is blank, which in a file without labels may be a row of zeros. "
-                "Write 1:0 for such a row, or delete the line."
-            )
-    stream = io.BytesIO("\n".join(rows if labelled else ["0 " + row for row in rows]).encode())
+    if not labelled and (blank := next((i for i in range(numbers[0], numbers[-1]) if not lines[i - 1].strip()), None)):
+        raise InputError(
+            f"Line {blank:,} is blank, which in a file without labels may be a row of zeros. "
+            "Write 1:0 for such a row, or delete the line."
+        )
+    stream = io.BytesIO("\n".join(rows if labelled else ["0 " + row for row in rows]).encode(errors="replace"))
     try:
         X, y = load_svmlight_file(stream, zero_based=True)
     except (ValueError, OverflowError) as error:
@@ -56,10 +70,32 @@ def parse(text: str) -> Matrix:
     if X.nnz:
         widest = np.searchsorted(X.indptr, X.indices.argmax(), side="right") - 1
         check_width(X.shape[1] - 1, X.nnz, f"Line {numbers[widest]:,}")
-    first = 0 if X.nnz and X.indices.min() == 0 else 1
-    X.indices -= first
-    X = sparse.csr_array((X.data, X.indices, X.indptr), shape=(X.shape[0], max(X.shape[1] - first, 1)))
+    first = _first_index(X, index_base, known)
+    width = max(X.shape[1] - first, known.n_features if known else 1)
+    X = sparse.csr_array((X.data, X.indices - first, X.indptr), shape=(X.shape[0], width))
+    if first == 0 and known and known.index_assumed and width == known.n_features + 1:
+        X, first = X[:, np.roll(np.arange(width), -1)], 1  # Both files count from 0, and training never used index 0.
     return Matrix(X, y if labelled else None, numbers, typed if labelled else None, first, notes)
+
+
+def _first_index(X: sparse.csr_matrix, stated: int | None, known: Preparation | None) -> int:
+    """Indices start at 1 unless the file uses index 0, or the training file did."""
+    uses_zero, trained = bool(X.nnz and X.indices.min() == 0), known.first_index if known else None
+    if uses_zero and stated == 1:
+        raise InputError("It uses feature index 0, so --index-base cannot be 1.")
+    if stated is not None:
+        return int(stated)
+    if uses_zero and trained == 1:
+        raise InputError(
+            "It uses feature index 0, but the training file was read as counting from 1. If both count from 0, "
+            "train again with --index-base 0. If only this one does, predict with --index-base 0."
+        )
+    if known and trained is None and X.nnz and not uses_zero and X.shape[1] - 1 != known.n_features:
+        raise InputError(
+            f"Its indices run from {X.indices.min():,} to {X.shape[1] - 1:,}, so the model's {known.n_features:,} "
+            "features may count from 0, as scikit-learn writes them, or from 1. Pass --index-base 0 or --index-base 1."
+        )
+    return int(not uses_zero) if trained is None else trained
 
 
 def check_width(index: int, n_values: int, where: str) -> None:

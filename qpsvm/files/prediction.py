@@ -1,5 +1,6 @@
 """Applying a model to a file, whose columns are read the way that the training file's were."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +11,12 @@ from qpsvm._util.display import counted, listed
 from qpsvm._util.scores import r_squared
 from qpsvm.errors import InputError
 from qpsvm.files import columns
-from qpsvm.files.cells import Numbers, readings
-from qpsvm.files.gaps import absent, complete_rows, matrix_gaps
+from qpsvm.files.gaps import absent, matrix_gaps, usable_rows
 from qpsvm.files.records import Format, Matrix, Table
 from qpsvm.files.source import Source, naming, parse
 from qpsvm.models.model import Model
-from qpsvm.preparation import Column, Preparation, find_name, match_texts
+from qpsvm.preparation import Column, Preparation
+from qpsvm.preparation.matching import MISSING, as_texts, find_names, match_texts
 
 NO_PREDICTION = "NA"  # Not a blank line, which most readers skip, so that rows would no longer line up.
 
@@ -24,24 +25,13 @@ NO_PREDICTION = "NA"  # Not a blank line, which most readers skip, so that rows 
 class Predictions:
     """A model's answers for a file."""
 
-    values: Any
-    """One for each complete row."""
-    complete: Any
-    """For each row of the file, whether it had every feature."""
-    lines: list[str]
-    """One for each row of the file: the label as it was typed in training, or NA."""
-    scores: dict[str, float]
-    """Over the rows that have a label: n_labelled, with n_correct and accuracy, or with rmse and r2."""
+    values: Any  # One for each complete row.
+    complete: Any  # For each row of the file, whether it had every feature, or they were filled.
+    lines: list[str]  # One for each row of the file: the label as it was typed in training, or NA.
+    scores: dict[str, float]  # Over the labelled rows: n_labelled, with n_correct and accuracy, or with rmse and r2.
     notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Rows:
-    X: Any
-    """The complete rows, encoded but not yet scaled. A LIBSVM file may add columns."""
-    y: Any
-    complete: Any
-    notes: list[str]
+    kept: dict[str, Sequence[str]]  # The columns that `keep` named, as they were typed.
+    decisions: Any  # If asked for, the decision function of each complete row.
 
 
 def predict(
@@ -50,152 +40,136 @@ def predict(
     *,
     label: str | int | None = None,
     missing: str | None = None,
+    keep: columns.Names = (),
+    decisions: bool = False,
     form: Format | None = None,
 ) -> Predictions:
-    """Predict every row of a file. `label` and `missing` are as in training unless given."""
-    form, known = form or Format(), _preparation_of(model)
-    missing = missing or known.missing
-    with naming(source):
-        records = parse(source, form, known)
-        if isinstance(records, Table):
-            rows = _from_table(Numbers(records, form.decimal), model, known, label, missing)
-        else:
-            rows = _from_matrix(records, known, missing)
-        notes = [*records.notes, *rows.notes]
-        bare, X = replace(model, preparation=None), rows.X
-        if X.shape[1] > known.n_features:
-            bare, X, note = _with_extra_features(bare, X, known)
-            notes.append(note)
-        values = bare.predict(known.rescale(X))
-    lines = np.full(len(rows.complete), NO_PREDICTION, dtype=object)
-    lines[rows.complete] = known.spell(values)
-    if lost := int((~rows.complete).sum()):
-        notes.append(f"answered {NO_PREDICTION} for {counted(lost, 'row')} with missing values")
-    scores = {} if rows.y is None else _scores(model, values, rows.y[rows.complete], notes)
-    return Predictions(values, rows.complete, lines.tolist(), scores, tuple(notes))
-
-
-def _preparation_of(model: Model) -> Preparation:
-    """A model from Python or from a matrix takes a table of its features in order, and perhaps a label after them."""
+    """Predict every row of a file or a data frame. `label` and `missing` are as in training unless given."""
     known = model.preparation or Preparation(model.n_features, named=bool(model.feature_names))
-    if known.columns or not model.feature_names:
-        return known
-    return replace(known, columns=(*map(Column, model.feature_names), Column("label", "label")))
+    known = _with_columns(known, model.feature_names) if model.feature_names else known
+    if (missing := missing or known.missing) == "fill" != known.missing:
+        raise InputError("This model stores no values to fill with. Train it with --missing fill.")
+    with naming(source):
+        records, kept = parse(source, form or Format(), known), {}
+        if isinstance(records, Table):
+            kept = {records.names[j]: records.cells(j) for j in columns.positions(records, keep)}
+            X, y, complete = _from_table(records, model, known, label, set(kept), missing)
+        elif keep or any(column.categories for column in known.inputs):
+            needed = listed(c.name for c in known.inputs if c.categories) or "that --keep names"
+            raise InputError(f"Expected a table with the text columns {needed}, not a matrix of numbers.")
+        else:
+            y, complete = records.y, usable_rows(records, matrix_gaps(records), {}, missing)
+            X = records.X if complete.all() else records.X[complete]
+        bare, X = _prepared(replace(model, preparation=None), known, X, records)
+        values, notes = bare.predict(X), records.notes
+        margins = bare.decision_function(X) if decisions else None
+    lines = np.full(len(complete), NO_PREDICTION, dtype=object)
+    lines[complete] = known.spell(values)
+    if lost := int((~complete).sum()):
+        notes.append(f"answered {NO_PREDICTION} for {counted(lost, 'row')} with missing values")
+    scores = {} if y is None else _scores(model, values, y[complete], notes)
+    return Predictions(values, complete, lines.tolist(), scores, tuple(notes), kept, margins)
 
 
-def _from_matrix(matrix: Matrix, known: Preparation, missing: str) -> _Rows:
-    X, d = matrix.X, known.n_features
-    if texts := [column.name for column in known.inputs if column.categories]:
-        raise InputError(f"The model needs a table with the text columns {listed(texts)}, not a matrix of numbers.")
-    if matrix.first_index is None and X.shape[1] != d:
-        raise InputError(f"The matrix has {counted(X.shape[1], 'feature')}, but the model has {d:,}.")
-    if matrix.first_index == 0 and known.first_index == 1:
-        raise InputError("It uses feature index 0, but the training file counted from 1. Number both alike.")
-    if matrix.first_index is not None:
-        # Indices count from where the training file's did, even if this file never uses index 0.
-        shift = int(matrix.first_index == 1 and known.first_index == 0)
-        X = sparse.csr_array((X.data, X.indices + shift, X.indptr), shape=(X.shape[0], max(X.shape[1] + shift, d)))
-    keep = complete_rows({"features": matrix_gaps(matrix)}, matrix.row_numbers, missing)
-    return _Rows(X if keep.all() else X[keep], matrix.y, keep, [])
+def _with_columns(known: Preparation, names: Any) -> Preparation:
+    """A model from Python or from a matrix takes a table of its features in order, and perhaps a label after them."""
+    return known if known.columns else replace(known, columns=(*map(Column, names), Column("label", "label")))
 
 
-def _with_extra_features(model: Model, X: Any, known: Preparation) -> tuple[Model, Any, str]:
+def _prepared(model: Model, known: Preparation, X: Any, records: Table | Matrix) -> tuple[Model, Any]:
     """Features beyond the training file's were zero in all its rows, and are treated just so, as LIBSVM does."""
-    d, kernel = known.n_features, model.kernel
-    X, extra = X[:, :d], X[:, d:]
+    d, kernel, first = known.n_features, model.kernel, getattr(records, "first_index", None)
+    if kernel.name == "precomputed" and first == 0 and X.shape[1] == d + 1 and not known.kernel_ids:
+        X = X[:, 1:]  # Index 0 is the row's id.
+    if X.shape[1] == d:
+        return model, known.transform(X)
+    if first is None or (kernel.name == "precomputed" and not known.kernel_ids):
+        raise InputError(f"The matrix has {counted(X.shape[1], 'feature')}, but the model has {d:,}.")
+    X, extra = known.transform(X[:, :d]), X[:, d:]
     what = f"{counted(len(np.unique(extra.indices)), 'feature')} beyond the training file's {d:,}"
-    if kernel.name == "precomputed":
-        raise InputError(f"It has {what}, but a precomputed kernel has one column for each training row.")
-    if known.scale or not kernel.radial:  # Scaling sends a constant feature to 0, and 0 adds nothing to a product.
-        return model, X, f"ignored {what}, which cannot affect this model"
+    records.notes.append(f"counted {what} in the distances" if kernel.radial else f"ignored {what}, which add nothing")
+    if not kernel.radial:
+        return model, X
     # They add to the distance from every support vector alike, so one column with their norm stands for them all.
+    extra.data[np.isnan(extra.data)] = 0
     norm = np.sqrt(extra.power(2).sum(axis=1)) if kernel.name == "rbf" else abs(extra).sum(axis=1)
     f = model.expansion
-    zeros = np.zeros((len(f.support), 1))
-    vectors = sparse.hstack([f.vectors, zeros], "csr") if sparse.issparse(f.vectors) else np.hstack([f.vectors, zeros])
+    vectors, X = _beside(f.vectors, np.zeros(len(f.support))), _beside(X, norm)
     wider = replace(f, vectors=vectors, shift=None if f.shift is None else np.append(f.shift, 0))
-    X = sparse.hstack([X, sparse.csr_array(norm[:, None])], "csr")
-    return replace(model, expansion=wider, n_features=d + 1), X, f"counted {what} in the kernel's distances"
+    return replace(model, expansion=wider, n_features=d + 1), X
 
 
-def _from_table(reader: Numbers, model: Model, known: Preparation, label: str | int | None, missing: str) -> _Rows:
-    table, notes = reader.table, []
-    if not known.columns:
-        features = (Column(str(j + 1)) for j in range(known.n_features))
-        known = replace(known, columns=(*features, Column("label", "label")))
+def _beside(X: Any, column: Any) -> Any:
+    return sparse.hstack([X, sparse.csr_array(column[:, None])], "csr") if sparse.issparse(X) else np.c_[X, column]
+
+
+def _from_table(table: Table, model: Model, known: Preparation, label: Any, kept: set[str], missing: str) -> Any:
+    """The usable rows' features, encoded but not yet scaled, every row's label, and which rows are usable."""
+    if not known.columns and len(table.names) < known.n_features:
+        raise InputError(f"It has {counted(len(table.names), 'column')}, but the model has {known.n_features:,}.")
+    known = _with_columns(known, map(str, range(1, known.n_features + 1)))
     target = None if label is None else columns.position(table, label)
     if table.named and known.named:
         places = known.locate(table.names)
-        name = next((column.name for column in known.columns if column.role == "label"), None)
-        target = find_name(name, table.names) if target is None and name else target
-        dropped = {column.name for column in known.columns if column.role == "dropped"}
-        if others := [name for j, name in enumerate(table.names) if j not in {*places, target} and name not in dropped]:
-            notes.append(f"ignored {counted(len(others), 'column')}: {listed(others)}")
+        found = find_names((column.name for column in known.columns if column.role == "label"), table.names)
+        target = found[0] if target is None and found and found[0] not in (-1, *places) else target
+        used = {table.names[j] for j in (*places, target) if j is not None} | kept | {c.name for c in known.columns}
+        if others := [name for name in table.names if name not in used]:
+            table.notes.append(f"ignored {counted(len(others), 'column')}: {listed(others)}")
     else:
-        places, target = _by_position(table, model, known, target)
+        places, target = _by_position(table, model, known, target, kept)
     values = [
-        columns.numbers(reader, j) if column.categories is None else columns.texts(table.columns[j])
+        columns.numbers(table, j) if column.categories is None else _categories(table, j, column)
         for column, j in zip(known.inputs, places, strict=True)
     ]
     gaps = {f"column {table.names[j]}": absent(cells) for j, cells in zip(places, values, strict=True)}
-    keep = complete_rows(gaps, table.row_numbers, missing)
-    values = [cells[keep] for cells in values]
-    for column, cells in zip(known.inputs, values, strict=True):
-        if column.categories and len(new := cells[match_texts(cells, column.categories) < 0]):
-            notes.append(
-                f"took {listed(map(repr, dict.fromkeys(new)))} in column {column.name} "
-                f"({counted(len(new), 'row')}) as none of its known categories"
-            )
-    y = None
+    complete, y = usable_rows(table, gaps, {}, missing), None
     if target is not None:
-        y = columns.texts(table.columns[target]) if _has_text_labels(model) else reader.column(target)[0]
-    return _Rows(known.encode(values), y, keep, notes)
+        classes = () if model.classes is None or model.classes.dtype.kind in "iuf" else as_texts(model.classes)
+        y = columns.texts(table, target, not MISSING.isdisjoint(classes)) if classes else table.numbers(target)[0]
+    return known.encode([cells[complete] for cells in values]), y, complete
 
 
-def _by_position(table: Table, model: Model, known: Preparation, target: int | None) -> tuple[list[int], int | None]:
+def _categories(table: Table, j: int, column: Column) -> Any:
+    columns.texts(table, j)  # It refuses a failed formula.
+    return column.recognise(table.cells(j) if table.reread else table.columns[j], table.notes)
+
+
+def _by_position(table: Table, model: Model, known: Preparation, target: int | None, kept: set[str]) -> Any:
     """Without names, the columns are the training file's in order, less perhaps the label or the dropped ones."""
     places = [j for j in range(len(table.names)) if j != target]
     wanted = [column.role for column in known.columns if target is None or column.role != "label"]
-    layouts = [
-        roles
-        for absent_roles in ((), ("label",), ("dropped",), ("label", "dropped"))
-        if len(roles := [role for role in wanted if role not in absent_roles]) == len(places)
+    shapes = [
+        [role for role in wanted if role not in gone] for gone in ((), ("label",), ("dropped",), ("label", "dropped"))
     ]
+    layouts = [dict(zip(places, roles, strict=True)) for roles in shapes if len(roles) == len(places)]
+    if not any(all(roles[j] != "feature" for j in places if table.names[j] in kept) for roles in layouts):
+        places = [j for j in places if table.names[j] not in kept]  # A kept column is then an id that training lacked.
+        layouts = [dict(zip(places, roles, strict=True)) for roles in shapes if len(roles) == len(places)]
     if not layouts:
         raise InputError(
-            f"It has {counted(len(table.names), 'column')} and no names to match. The model takes the training file's "
+            f"It has {counted(len(places), 'column')} and no names to match. The model takes the training file's "
             f"{len(known.columns):,} in their order, or just its {counted(len(known.inputs), 'feature column')}."
         )
-    if "label" not in layouts[0] and "label" in layouts[-1]:
-        j = layouts[-1].index("label")
-        cells = columns.texts(table.columns[j])
-        if model.classes is None or (_as_classes(model, cells) >= 0).all():
-            raise InputError(
-                f"Column {j + 1} may be the label or a feature. If it is the label, pass --label {j + 1}. If not, "
-                "remove the columns that were dropped in training."
-            )
-    roles = layouts[0]
-    target = places[roles.index("label")] if "label" in roles else target
-    return [j for j, role in zip(places, roles, strict=True) if role == "feature"], target
-
-
-def _has_text_labels(model: Model) -> bool:
-    return model.classes is not None and model.classes.dtype.kind not in "iuf"
+    label, other = (next((j for j in roles if roles[j] == "label"), target) for roles in (layouts[0], layouts[-1]))
+    if (
+        label is None
+        and other is not None
+        and (model.classes is None or min(_as_classes(model, table.cells(other))) >= 0)
+    ):
+        raise InputError(
+            f"Column {other + 1} may be the label or a feature. If it is the label, pass --label {other + 1}. If not, "
+            "remove the columns that were dropped in training."
+        )
+    return [j for j, role in layouts[0].items() if role == "feature"], label
 
 
 def _as_classes(model: Model, y: Any) -> Any:
     """The place of each label among the model's classes, or -1."""
-    classes = np.array([-1, 1]) if model.classes is None else model.classes
-    if _has_text_labels(model) and y.dtype.kind not in "iuf":
-        return match_texts(map(str, y), list(map(str, classes)))
-    places = {value: k for k, value in enumerate(_as_numbers(classes))}
-    return np.array([places.get(value, -1) for value in _as_numbers(y)])
-
-
-def _as_numbers(labels: Any) -> list[float]:
-    if labels.dtype.kind in "biuf":
-        return list(labels.tolist())
-    return [next(iter(readings(str(text)).values()), float("nan")) for text in labels]
+    values, places = np.unique(y, return_inverse=True)
+    return np.array(match_texts(as_texts(values), ["-1", "1"] if model.classes is None else as_texts(model.classes)))[
+        places
+    ]
 
 
 def _scores(model: Model, values: Any, y: Any, notes: list[str]) -> dict[str, float]:
@@ -211,10 +185,9 @@ def _scores(model: Model, values: Any, y: Any, notes: list[str]) -> dict[str, fl
         scores = {"n_labelled": n, "rmse": float(np.mean((values - y) ** 2)) ** 0.5}
         return scores | {"r2": r_squared(y, values, np.ones(n))} if y.min() < y.max() else scores
     truth = _as_classes(model, y)
-    if (truth < 0).any():
+    if new := y[truth < 0].tolist():
         if model.kind == "outliers":  # Its labels, if any, are not the +1 and -1 that it predicts.
             return {}
-        new = y[truth < 0].tolist()
         notes.append(f"counted as wrong {counted(len(new), 'row')} with unknown labels: {listed(dict.fromkeys(new))}")
     correct = int(np.sum(truth == _as_classes(model, values)))
     return {"n_labelled": n, "n_correct": correct, "accuracy": correct / n}

@@ -1,8 +1,15 @@
-"""What a parser is told, and the two things that it can return: a table of texts or a matrix of numbers."""
+"""What a parser is told, and the two things that it can return: a table of cells or a matrix of numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qpsvm.errors import InputError
+from qpsvm.files.cells import plain_numbers, proven_marks, readings
+from qpsvm.preparation.matching import MISSING, as_texts
 
 
 @dataclass(frozen=True)
@@ -14,37 +21,7 @@ class Format:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
-
-
-class GridRow(NamedTuple):
-    """The cells of a row, and its number as an editor or a spreadsheet shows it."""
-
-    number: int
-    cells: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Rows of texts as they were saved, with any title and header still among them."""
-
-    rows: list[GridRow]
-    separator: str | None = None
-    notes: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Table:
-    """Columns of texts of one length. A column without a name is called by its position, from 1."""
-
-    names: list[str]
-    columns: list[Sequence[str]]
-    row_numbers: Sequence[int]
-    named: bool
-    unnamed: frozenset[int] = frozenset()
-    separator: str | None = None
-    notes: list[str] = field(default_factory=list)
-    parsed: dict[int, Any] = field(default_factory=dict)
-    """The values of columns that are already parsed. If there are any, the table's decimal mark is a point."""
+    index_base: int | None = None
 
 
 @dataclass(frozen=True)
@@ -54,8 +31,63 @@ class Matrix:
     X: Any
     y: Any
     row_numbers: Sequence[int]
-    typed: Sequence[str] | None = None
-    """Each row's label as it was typed."""
-    first_index: int | None = None
-    """The index that a LIBSVM file gives to X's first column. None where the format states its own width."""
+    typed: Sequence[str] | None = None  # Each row's label as it was typed.
+    first_index: int | None = None  # What a LIBSVM file calls X's first column.
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of one length, each a list of texts or an array of numbers. A nameless one goes by its place, from 1."""
+
+    names: list[str]
+    columns: list[Any]
+    row_numbers: Sequence[int]
+    named: bool = True
+    unnamed: frozenset[int] = frozenset()
+    nominal: frozenset[int] = frozenset()  # The columns that the file itself declares to be categories.
+    separator: str | None = None
+    decimal: str | None = None
+    notes: list[str] = field(default_factory=list)
+    reread: Callable[[int, Sequence[int]], Sequence[str]] | None = None  # Rows of a numeric column, as typed.
+    _parsed: dict[int, tuple[Any, Any]] = field(default_factory=dict, init=False)
+
+    def cells(self, j: int, rows: Sequence[int] | None = None) -> Sequence[str]:
+        """A column, or some rows of it, as texts."""
+        if isinstance(column := self.columns[j], list):
+            return column if rows is None else [column[i] for i in rows]
+        rows = range(len(column)) if rows is None else rows
+        return self.reread(j, rows) if self.reread else as_texts(column[rows], null="")
+
+    def place(self, i: int, j: int) -> str:
+        return f"Row {self.row_numbers[i]:,}, column {self.names[j]!r}: {self.cells(j, [i])[0].strip()[:60]!r}"
+
+    def numbers(self, j: int) -> tuple[Any, Any]:
+        """A column's values, NaN wherever a cell is not a number, and which of those cells are words."""
+        if j not in self._parsed:
+            cells = self.columns[j]
+            values = plain_numbers(cells) if isinstance(cells, list) else cells.astype(float, copy=False)
+            self._parsed[j] = self._spelled_numbers(j) if values is None else (values, np.zeros(len(cells), bool))
+        return self._parsed[j]
+
+    def _spelled_numbers(self, j: int) -> tuple[Any, Any]:
+        """What a cell leaves in doubt, its column or else the table settles."""
+        cells, marks = self.columns[j], {self.decimal or "."}
+        read = {text: readings(text) for text in dict.fromkeys(cells)}
+        if not self.decimal and (doubt := next((t for t in read if len(set(read[t].values())) > 1), None)):
+            marks = (
+                proven_marks(cells) or self._marks or ({"."} if "," not in doubt and self.separator != ";" else set())
+            )
+            if len(marks) != 1:
+                either = " or ".join(f"{value:g}" for value in read[doubt].values())
+                raise InputError(
+                    f"{self.place(cells.index(doubt), j)} may be {either}. Pass --decimal . or --decimal ,"
+                )
+        (mark,) = marks
+        value = {text: found.get(mark, next(iter(found.values()), np.nan)) for text, found in read.items()}
+        word = {text: not found and text.strip() not in MISSING for text, found in read.items()}
+        return np.array([value[text] for text in cells]), np.array([word[text] for text in cells])
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return {mark for cells in self.columns if isinstance(cells, list) for mark in proven_marks(cells)}

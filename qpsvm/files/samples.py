@@ -1,7 +1,5 @@
 """The built-in data sets, as tables."""
 
-from typing import Any
-
 import numpy as np
 
 from qpsvm.files.records import Table
@@ -11,11 +9,8 @@ BUILT_IN = ("breast-cancer", "iris", "wine", "digits", "diabetes", "xor", "moons
 
 def sample(name: str) -> Table:
     """A built-in data set, with its label in a last column called `target`."""
-    names = ["x1", "x2"]
-    X: Any
-    if name == "xor":
-        X, y = np.array([[-2, 2], [2, -2], [-2, -2], [2, 2]]), np.array([1, 1, -1, -1])
-    else:
+    names, X, y = ["x1", "x2"], np.array([[-2, 2], [2, -2], [-2, -2], [2, 2]]), np.array([1, 1, -1, -1])
+    if name != "xor":
         from sklearn import datasets
 
         if name == "moons":
@@ -23,5 +18,4 @@ def sample(name: str) -> Table:
         else:
             bunch = getattr(datasets, f"load_{name.replace('-', '_')}")()
             X, y, names = bunch.data, bunch.target, [str(text) for text in bunch.feature_names]
-    columns: list[Any] = [[repr(value) for value in column.tolist()] for column in (*X.T, y)]
-    return Table([*names, "target"], columns, range(1, len(y) + 1), named=True)
+    return Table([*names, "target"], [*X.T, y], range(1, len(y) + 1))

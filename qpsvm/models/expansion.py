@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, Index, Matrix, to_dense
+from qpsvm import memory
+from qpsvm._util.arrays import Array, Index, Matrix, is_sparse, to_dense
 from qpsvm.errors import InputError
 from qpsvm.kernel.evaluator import Evaluator
 from qpsvm.kernel.functions import Kernel
@@ -45,7 +46,18 @@ class Expansion:
         """For a linear kernel: features, or features x pairs."""
         if self.weights is not None:
             return self.weights
+        d, pairs = self.vectors.shape[1], len(self.bias)
+        memory.require(16 * d * pairs, f"w has {d:,} x {pairs:,} weights", "Renumber the features that are in use.")
         return np.ascontiguousarray(to_dense(self.vectors.T @ self.coefficients))
+
+    @cached_property
+    def compact_w(self) -> Matrix:
+        """`w`, which stays sparse for several pairs if it is large and mostly zeros, or would not fit."""
+        d, pairs = self.vectors.shape[1], len(self.bias)
+        may_be_sparse = self.weights is None and pairs > 1 and is_sparse(self.vectors) and d * pairs > VALUES
+        if may_be_sparse and (d > self.vectors.nnz or not memory.fits(16 * d * pairs)):
+            return (self.vectors.T @ self.coefficients).tocsr()
+        return self.w
 
     def __call__(self, X: Matrix) -> Array:
         """One value per row, or rows x pairs. It works in blocks, so memory does not grow with rows x vectors."""
@@ -64,6 +76,6 @@ class Expansion:
         if self.kernel.name == "precomputed":
             return to_dense(points.X[:, self.support] @ self.coefficients)
         if self.kernel.linear:
-            return points.X @ self.w
+            return to_dense(points.X @ self.compact_w)
         compiled = points.n >= LEAST_ROWS and points.n * len(self.support) >= COMPILED_FROM
         return self.evaluator.sums(points, self.coefficients, compiled)

@@ -105,7 +105,7 @@ class Model:
     def b(self) -> Any:
         """The intercept: a float, or an array with one per pair of classes."""
         f = self.expansion
-        b = f.bias - f.shift @ f.w if f.shift is not None and f.kernel.linear else f.bias
+        b = f.bias - f.shift @ f.compact_w if f.shift is not None and f.kernel.linear else f.bias
         return float(b[0]) if len(b) == 1 else b.copy()
 
     @property

@@ -1,0 +1,65 @@
+"""NumPy's and MATLAB's files of named arrays. Nothing computes with an array before it is checked."""
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm._util.display import listed
+from qpsvm.errors import InputError
+from qpsvm.files.libsvm import check_width
+from qpsvm.files.records import Matrix
+from qpsvm.files.unpacking import refusing, require
+
+
+def npz(raw: bytes) -> Matrix:
+    with refusing("npz file", "Save it again, with numbers or strings, not Python objects."):
+        arrays = dict(np.load(io.BytesIO(raw), allow_pickle=False))
+        if {"format", "shape", "data"} <= arrays.keys():
+            arrays = {"X": sparse.load_npz(io.BytesIO(raw))} | {k: v for k, v in arrays.items() if k.lower() == "y"}
+        return _matrix(arrays)
+
+
+def mat(raw: bytes) -> Matrix:
+    from scipy.io import loadmat, whosmat
+
+    with refusing("MATLAB file", "Save it with save(..., '-v7')."):
+        entries = sum(math.prod(shape) for _, shape, kind in whosmat(io.BytesIO(raw)) if kind != "sparse")
+        require(24 * entries, f"{entries:,} values")
+        arrays = {name: array for name, array in loadmat(io.BytesIO(raw)).items() if not name.startswith("__")}
+        for name, array in arrays.items():
+            if array.dtype.kind in "OU":  # A cell array of texts, or a matrix of characters padded with spaces.
+                arrays[name] = np.array(["".join(map(str, np.ravel(cell))).rstrip() for cell in array.flat])
+        return _matrix(arrays)
+
+
+def _matrix(arrays: dict[str, Any]) -> Matrix:
+    """X and y by those names, or else the only matrix and the only vector."""
+    by_name = {name.lower(): array for name, array in arrays.items()}
+    X, y, *others = *sorted(arrays.values(), key=lambda array: (-array.ndim, -math.prod(array.shape))), None, None
+    if "x" in by_name and "y" in by_name:
+        X, y, others = by_name["x"], by_name["y"], []
+    is_matrix = X is not None and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in "biuf"
+    one_each = y is None or (is_matrix and y.shape in ((n := X.shape[0],), (n, 1), (1, n)) and y.dtype.kind in "biufSU")
+    if not is_matrix or not one_each or len(others) > 2:
+        found = listed(f"{name} {array.dtype} {array.shape}" for name, array in arrays.items())
+        raise InputError(f"Expected a matrix of numbers X and one label per row y, but found {found or 'nothing'}.")
+    require(64 * X.shape[0] + 24 * X.size, f"{X.shape[0]:,} rows")
+    if y is not None:
+        y = (_checked(y).toarray() if sparse.issparse(y) else y).ravel()
+        y = np.char.decode(y) if y.dtype.kind == "S" else y
+    return Matrix(_checked(X) if sparse.issparse(X) else X.astype(float, copy=False), y, range(1, X.shape[0] + 1))
+
+
+def _checked(X: Any) -> Any:
+    """A sparse matrix as CSR. SciPy's own conversions trust the indices, as our compiled loops do."""
+    check_width(X.shape[1], X.nnz, "The matrix")
+    if hasattr(X, "check_format"):
+        X.check_format(full_check=True)
+        if (X.indptr[1:] < X.indptr[:-1]).any():  # SciPy does not look at this in a matrix without values.
+            raise ValueError("indptr must not decrease")
+    X = sparse.csr_array(X, dtype=float)
+    X.sum_duplicates()
+    return X

@@ -1,0 +1,123 @@
+"""CSV, TSV and text aligned by spaces."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
+
+import numpy as np
+
+from qpsvm.errors import InputError
+from qpsvm.files.cells import is_word, readings
+from qpsvm.files.layout import HEAD_ROWS, arrange
+from qpsvm.files.records import Format, Table
+from qpsvm.files.unpacking import CELL_BYTES, require
+from qpsvm.preparation import Preparation
+
+SAMPLE_LINES = 60  # Enough to outnumber a title.
+SAMPLE_CHARACTERS = 20_000  # Sniffing tries every dialect on the sample, so wide rows are limited too.
+HEAD_LINES = 2 * HEAD_ROWS  # Room for the longest title, and as many rows again.
+
+_PLAIN = re.compile(r" *[-+]?[\d.]+([eE][-+]?\d+)? *")
+_OTHER_MARK = re.compile(r"\d[,\uff0c]|[,\uff0c]\d|\.\d{3}\.")  # A sign that a point may mark thousands.
+
+
+def parse(text: str, form: Format, known: Preparation | None) -> Table:
+    text = text.replace("\0", "").rstrip("\x1a\n")
+    separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(form.separator or "", form.separator) or _sniff(text)
+    if len(separator) != 1 or separator in '"\n\r':
+        raise InputError(f"The separator must be one character, tab or space, not {separator!r}.")
+    table = None
+    with suppress(ValueError):  # Every complaint is made by the reading that goes cell by cell.
+        table = _long_table(text, separator, form, known)
+    return replace(table or arrange(_rows(text, separator), form.header, known), separator=separator)
+
+
+def _require(text: str, cell_bytes: int) -> None:
+    lines = text.count("\n") + 1
+    require(6 * len(text) + 2 * CELL_BYTES * lines + cell_bytes, f"{lines:,} lines")
+
+
+def _rows(text: str, separator: str) -> dict[int, Sequence[str]]:
+    _require(text, CELL_BYTES * text.count(separator))
+    lines = (line.replace("\t", " ").strip() if separator == " " else line.rstrip(" \n") for line in io.StringIO(text))
+    # Without `strict`, one stray quote swallows the rows below it.
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
+    rows: dict[int, Sequence[str]] = {}
+    number = 1
+    try:
+        for cells in reader:
+            rows[number] = tuple(cells)  # The garbage collector stops visiting a tuple of strings.
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f'Row {number:,} has a stray or unclosed quote ({error}). Inside quotes, write a quote as "".'
+        ) from None
+    return rows
+
+
+def _long_table(text: str, separator: str, form: Format, known: Preparation | None) -> Table | None:
+    """A table with one row on each line and nothing in doubt. Its first lines give the layout, and NumPy the rest."""
+    _require(text, 0)
+    if len(lines := text.split("\n")) <= HEAD_LINES:
+        return None
+    head = arrange(_rows("\n".join(lines[:HEAD_LINES]), separator), form.header, known)
+    lone_words = (is_word(cells[0]) and cells[0] not in cells[1:] for cells in head.columns)
+    if not any(all(map(readings, cells)) for cells in head.columns) or (not head.named and any(lone_words)):
+        return None  # Only all the rows can show whether the first is a header.
+    inside = f"[^{re.escape(separator)}\\n]"
+    if '"' in re.sub(f'"(?<!{inside}")[^"\\n]*"(?!{inside})', "", text):  # NumPy would let a stray quote pass.
+        return None
+    body, width = lines[head.row_numbers[0] - 1 :], len(head.names)
+    load = partial(np.loadtxt, comments=None, delimiter=separator.strip(" ") or None, quotechar='"', ndmin=1)
+
+    @cache
+    def all_texts() -> np.ndarray:
+        _require(text, CELL_BYTES * len(body) * width)
+        return load(body, object, ndmin=2)
+
+    def reread(j: int, rows: Sequence[int]) -> list[str]:
+        few = len(rows) < len(body)
+        return list(load([body[i] for i in rows], object, usecols=j) if few else all_texts()[:, j])
+
+    points = form.decimal == "." or (form.decimal is None and separator != ";")
+    plain = {j for j, cells in enumerate(head.columns) if all(map(_PLAIN.fullmatch, cells))}
+    table = replace(head, row_numbers=range(head.row_numbers[0], len(lines) + 1))
+    with suppress(ValueError):
+        if points and plain:
+            _require(text, len(body) * (24 * len(plain) + CELL_BYTES * (width - len(plain))))
+            rows = load(body, [(str(j), float if j in plain else object) for j in range(width)])
+            columns = [rows[str(j)] if j in plain else rows[str(j)].tolist() for j in range(width)]
+            other_mark = any(_OTHER_MARK.search("\n".join(columns[j])) for j in range(width) if j not in plain)
+            if len(rows) == len(body) and not other_mark:
+                return replace(table, columns=columns, decimal=".", reread=reread)
+    columns = all_texts().T.tolist()
+    is_whole = all_texts().shape == (len(body), width) and all(map(str.strip, map("".join, zip(*columns, strict=True))))
+    return replace(table, columns=columns) if is_whole else None
+
+
+def _sniff(text: str) -> str:
+    lines = [match[0] for match in islice(re.finditer(r"(?m)^(?!#|```).*\S.*", text), SAMPLE_LINES)]
+    lines = lines[-max(SAMPLE_CHARACTERS // len(lines[-1]), 3) :] if lines else []
+    lines = [re.sub(r'"[^"]*"', '"a"', line.strip(" ")[:SAMPLE_CHARACTERS]) for line in lines]
+    # Spaces separate only where nothing else does, as they are common inside names and labels.
+    marks = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in lines) > len(lines)]
+    if len(marks) > 1:
+        import clevercsv
+
+        dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=marks)
+        if not dialect or not dialect.delimiter:
+            raise InputError(f"The separator could be {' or '.join(map(repr, marks))}. Name it with --separator.")
+        return str(dialect.delimiter)
+    if marks == [","]:  # They are decimal commas if each stands inside a number of its own.
+        fields = [field for field in lines[-1].split() if "," in field]
+        if len(fields) > 1 and all(re.fullmatch(r"[-+]?\d+,\d+", field) for field in fields):
+            return " "
+    if marks == ["\t"]:  # A tab is one more space if the cells that it leaves hold several numbers.
+        crowded = [any(is_word(c) and not any(map(is_word, c.split())) for c in line.split("\t")) for line in lines]
+        return " " if 2 * sum(crowded) > len(lines) else "\t"
+    return marks[0] if marks else " "
