@@ -40,7 +40,6 @@ def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str,
     if source == "diabetes" and is_built_in(source) and data.continuous:
         given.setdefault("formulation", "epsilon_svr")
     kind = kind_of(given)
-    data.require_classes(given.get("formulation", DEFAULTS["formulation"]))
     _check_labels(data, kind, "formulation" in given)
     _warn_of_unused(given)
     if kind == "classification" and data.continuous and data.y.dtype.kind == "f":

@@ -11,7 +11,7 @@ from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files.libsvm import check_width
 from qpsvm.files.records import Matrix
-from qpsvm.files.unpacking import refusing, require
+from qpsvm.files.unpacking import CELL_BYTES, NUMBER_BYTES, refusing, require
 
 
 def npz(raw: bytes) -> Matrix:
@@ -27,7 +27,7 @@ def mat(raw: bytes) -> Matrix:
 
     with refusing("MATLAB file", "Save it with save(..., '-v7')."):
         entries = sum(math.prod(shape) for _, shape, kind in whosmat(io.BytesIO(raw)) if kind != "sparse")
-        require(24 * entries, f"{entries:,} values")
+        require(NUMBER_BYTES * entries, f"{entries:,} values")
         arrays = {name: array for name, array in loadmat(io.BytesIO(raw)).items() if not name.startswith("__")}
         for name, array in arrays.items():
             if array.dtype.kind in "OU":  # A cell array of texts, or a matrix of characters padded with spaces.
@@ -46,7 +46,7 @@ def _matrix(arrays: dict[str, Any]) -> Matrix:
     if not is_matrix or not one_each or len(others) > 2:
         found = listed(f"{name} {array.dtype} {array.shape}" for name, array in arrays.items())
         raise InputError(f"Expected a matrix of numbers X and one label per row y, but found {found or 'nothing'}.")
-    require(64 * X.shape[0] + 24 * X.size, f"{X.shape[0]:,} rows")
+    require(CELL_BYTES * X.shape[0] + NUMBER_BYTES * X.size, f"{X.shape[0]:,} rows")
     if y is not None:
         y = (_checked(y).toarray() if sparse.issparse(y) else y).ravel()
         y = np.char.decode(y) if y.dtype.kind == "S" else y

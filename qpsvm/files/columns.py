@@ -9,10 +9,11 @@ import numpy as np
 
 from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
-from qpsvm.files.cells import ERROR, is_word, tidy
 from qpsvm.files.layout import MANY_ROWS
 from qpsvm.files.records import Table
-from qpsvm.preparation.matching import MISSING, find_names, fold
+from qpsvm.preparation import Column
+from qpsvm.preparation.cells import ERROR, MISSING, is_word, tidy
+from qpsvm.preparation.matching import find_names, fold
 
 STRAY_SHARE = 0.05  # Words in fewer rows than this are slips among numeric labels, not a class of their own.
 UNIQUE_SHARE = 0.9  # A column with this many distinct values per row names its rows.
@@ -70,18 +71,18 @@ def why_useless(table: Table, j: int, is_first: bool) -> str | None:
         is_run = len(distinct) == n == np.ptp(values) + 1 if table.named else counts.all() and values[0] in (0, 1)
         return "row numbers" if is_run and n >= MANY_ROWS else None
     if n >= MANY_ROWS and values[0] == 1 and counts.all():
-        raise InputError(
-            f"Column {name!r} counts the rows. Pass --drop {name!r} for an id, or else --numeric {name!r}."
-        )
+        raise InputError(f"Column {name!r} counts the rows. Pass --drop {name!r} for an id, else --numeric {name!r}.")
     return None
 
 
-def texts(table: Table, j: int, literal: bool = False) -> Any:
+def texts(table: Table, j: int, literal: bool = False, known: Column | None = None) -> Any:
     """A column as categories, in which a missing one is the empty text. Among `literal` words, `NA` is one too."""
     cells = table.cells(j)
     clean = {text: tidy(text) for text in dict.fromkeys(cells)}
     if error := next(filter(ERROR.fullmatch, clean), None):
         raise InputError(f"{table.place(cells.index(error), j)} is a failed formula. Correct it.")
+    if known:  # A frame's own numbers are not those of a file, which shows how they were typed.
+        return known.recognise(cells if table.reread else table.columns[j], table.notes)
     markers = {text for text in MISSING if not text[:1].isalpha()} if literal and any(map(is_word, clean)) else MISSING
     clean = {text: "" if category in markers else category for text, category in clean.items()}
     return np.array([clean[text] for text in cells], dtype=object)
@@ -108,9 +109,8 @@ def infer(table: Table, j: int, is_label: bool) -> Any:
     cells, present, name = texts(table, j), values[np.isfinite(values)], table.names[j]
     seen, as_text = Counter(cells[words]), f"pass --categorical {name!r} to take each value as a category"
     if is_label:
-        numeric = words.sum() <= max(STRAY_SHARE * len(cells), 1) < len(present) or len(set(present)) > MANY_ROWS > len(
-            seen
-        )
+        are_few = words.sum() <= max(STRAY_SHARE * len(cells), 1) < len(present)
+        numeric = are_few or len(set(present)) > MANY_ROWS > len(seen)
     else:
         measures = sum(n for text, n in seen.items() if _MEASURE.fullmatch(text))
         numeric = len(present) >= words.sum() or len(set(present)) >= len(seen) or 2 * measures > len(cells)

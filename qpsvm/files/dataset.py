@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm import memory
 from qpsvm._util.display import counted, html_table, listed, text_table
 from qpsvm.errors import InputError
 from qpsvm.files import columns
-from qpsvm.files.gaps import absent, matrix_gaps, usable_rows
 from qpsvm.files.records import Format, Table
-from qpsvm.files.source import Source, is_built_in, name_of, naming, parse
+from qpsvm.files.rows import absent, matrix_gaps, usable_rows
+from qpsvm.files.source import Source, name_of, naming, parse
+from qpsvm.files.unpacking import require
 from qpsvm.models.fitting import fit
-from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.model import Model
 from qpsvm.preparation import Column, Preparation
-from qpsvm.preparation.matching import as_texts
+from qpsvm.preparation.cells import as_texts
 from qpsvm.solving.protocol import BackendLike
 
 MANY_CLASSES = 20  # Few classification problems have more distinct labels, and few regression targets have fewer.
@@ -37,8 +36,6 @@ class Dataset:
     source: str = ""
     notes: tuple[str, ...] = ()
     """What was skipped, dropped or encoded."""
-    lost_classes: tuple[str, ...] = ()
-    """Those of which every row was incomplete, and dropped."""
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -62,19 +59,11 @@ class Dataset:
 
         `scale` is "standard", "minmax" (to [-1, 1]) or "maxabs" (which keeps sparse data sparse).
         """
-        self.require_classes(options.get("formulation", "c_svc"))
         preparation = self.preparation.with_kernel(self.X, options.get("kernel")).with_scale(self.X, scale)
         model = fit(preparation.rescale(self.X), self.y, backend, **options)
         classes = set(() if model.classes is None else model.classes.tolist())
         spellings = tuple(pair for pair in preparation.spellings if pair[0] in classes)
         return replace(model, preparation=replace(preparation, spellings=spellings))
-
-    def require_classes(self, formulation: str) -> None:
-        """Refuse to classify where dropping the incomplete rows left one class."""
-        classifies = formulation in FORMULATIONS and FORMULATIONS[formulation].kind == "classification"
-        if self.lost_classes and classifies and len(np.unique(self.y)) == 1:
-            lost = f"Dropping incomplete rows removed the class {listed(map(repr, self.lost_classes))}"
-            raise InputError(f"{lost}, and left only one. Pass --missing fill, or --drop the column with the gaps.")
 
     def summary(self, classes: bool | None = None) -> tuple[str, None, list[tuple[str, str]]]:
         """The title, header and rows of the account. `classes` says whether the labels are to be counted as such."""
@@ -130,12 +119,18 @@ def read(
         kept, spellings = _labels(y, keep, typed)
         preparation = replace(preparation, missing=missing, spellings=spellings)
         preparation = preparation.with_medians(X) if missing == "fill" else preparation
-    lost = () if y is None or keep.all() else tuple(as_texts(np.setdiff1d(y[~keep & ~absent(y)], kept)))
-    name = f"the built-in {source}" if is_built_in(source) else name_of(source)
-    data = Dataset(preparation.fill(X), kept, preparation, name, tuple(records.notes), lost)
-    removed = f", which removed the class {listed(lost)}" * bool(lost and not data.continuous)
-    dropped = f"dropped {counted(int((~keep).sum()), 'row')} with missing values{removed}"
-    return data if keep.all() else replace(data, notes=(*data.notes, dropped))
+        data = Dataset(preparation.fill(X), kept, preparation, name_of(source), tuple(records.notes))
+        return data if keep.all() else replace(data, notes=(*data.notes, _loss(data, y, keep)))
+
+
+def _loss(data: Dataset, y: Any, keep: Any) -> str:
+    """The note on the incomplete rows. Dropping them must not take all classes but one."""
+    note = f"dropped {counted(int((~keep).sum()), 'row')} with missing values"
+    if y is not None and not data.continuous and len(lost := np.setdiff1d(y[~keep & ~absent(y)], data.y)):
+        note += f", which removed the class {listed(map(repr, as_texts(lost)))}"
+        if (data.y == data.y[0]).all():
+            raise InputError(f"Reading {note}, and left only one. Pass --missing fill, or --drop a column.")
+    return note
 
 
 def _from_table(
@@ -178,7 +173,7 @@ def _from_table(
 def _labels(y: Any, keep: Any, typed: Callable[[list[int]], Sequence[str]] | None) -> tuple[Any, tuple[Any, ...]]:
     """The kept labels, whole numbers as integers, and the first spelling of each number."""
     if y is not None and y.dtype.kind == "O":  # An array of texts gives each the room of the longest.
-        memory.require(12 * len(y) * max(map(len, y)), "The labels are very long", "Name another column with --label.")
+        require(12 * len(y) * (longest := max(map(len, set(y)))), f"labels of up to {longest:,} characters")
         return y[keep].astype(str), ()
     if y is None or typed is None:
         return None if y is None else y[keep], ()

@@ -8,21 +8,22 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from qpsvm.errors import InputError
-from qpsvm.files.cells import is_word, readings
 from qpsvm.files.layout import HEAD_ROWS, arrange
 from qpsvm.files.records import Format, Table
-from qpsvm.files.unpacking import CELL_BYTES, require
+from qpsvm.files.unpacking import CELL_BYTES, NUMBER_BYTES, require
 from qpsvm.preparation import Preparation
+from qpsvm.preparation.cells import is_word, readings
 
 SAMPLE_LINES = 60  # Enough to outnumber a title.
 SAMPLE_CHARACTERS = 20_000  # Sniffing tries every dialect on the sample, so wide rows are limited too.
 HEAD_LINES = 2 * HEAD_ROWS  # Room for the longest title, and as many rows again.
 
-_PLAIN = re.compile(r" *[-+]?[\d.]+([eE][-+]?\d+)? *")
+_PLAIN = re.compile(r"(?: *+[-+]?[\d.]++(?:[eE][-+]?\d++)? *+(?:\n|$))++")
 _OTHER_MARK = re.compile(r"\d[,\uff0c]|[,\uff0c]\d|\.\d{3}\.")  # A sign that a point may mark thousands.
 
 
@@ -31,19 +32,16 @@ def parse(text: str, form: Format, known: Preparation | None) -> Table:
     separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(form.separator or "", form.separator) or _sniff(text)
     if len(separator) != 1 or separator in '"\n\r':
         raise InputError(f"The separator must be one character, tab or space, not {separator!r}.")
-    table = None
+    line_bytes = 6 * len(text) + 2 * CELL_BYTES * (lines := text.count("\n") + 1)
+    require(line_bytes, f"{lines:,} lines")
     with suppress(ValueError):  # Every complaint is made by the reading that goes cell by cell.
-        table = _long_table(text, separator, form, known)
-    return replace(table or arrange(_rows(text, separator), form.header, known), separator=separator)
-
-
-def _require(text: str, cell_bytes: int) -> None:
-    lines = text.count("\n") + 1
-    require(6 * len(text) + 2 * CELL_BYTES * lines + cell_bytes, f"{lines:,} lines")
+        if lines > HEAD_LINES and (table := _long_table(text, separator, form, known)):
+            return replace(table, separator=separator)
+    require(line_bytes + CELL_BYTES * text.count(separator), f"{lines:,} lines")
+    return replace(arrange(_rows(text, separator), form.header, known), separator=separator)
 
 
 def _rows(text: str, separator: str) -> dict[int, Sequence[str]]:
-    _require(text, CELL_BYTES * text.count(separator))
     lines = (line.replace("\t", " ").strip() if separator == " " else line.rstrip(" \n") for line in io.StringIO(text))
     # Without `strict`, one stray quote swallows the rows below it.
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
@@ -51,53 +49,46 @@ def _rows(text: str, separator: str) -> dict[int, Sequence[str]]:
     number = 1
     try:
         for cells in reader:
-            rows[number] = tuple(cells)  # The garbage collector stops visiting a tuple of strings.
+            is_remark = len(cells) == 1 and cells[0].startswith(("# ", "##", "```"))
+            rows[number] = () if is_remark else tuple(cells)  # The garbage collector stops visiting such a tuple.
             number = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(
-            f'Row {number:,} has a stray or unclosed quote ({error}). Inside quotes, write a quote as "".'
-        ) from None
+        advice = 'Inside quotes, write a quote as "".'
+        raise InputError(f"Row {number:,} has a stray or unclosed quote ({error}). {advice}") from None
     return rows
 
 
 def _long_table(text: str, separator: str, form: Format, known: Preparation | None) -> Table | None:
     """A table with one row on each line and nothing in doubt. Its first lines give the layout, and NumPy the rest."""
-    _require(text, 0)
-    if len(lines := text.split("\n")) <= HEAD_LINES:
-        return None
+    lines, inside = text.split("\n"), f"[^{re.escape(separator)}\\n]"
     head = arrange(_rows("\n".join(lines[:HEAD_LINES]), separator), form.header, known)
     lone_words = (is_word(cells[0]) and cells[0] not in cells[1:] for cells in head.columns)
     if not any(all(map(readings, cells)) for cells in head.columns) or (not head.named and any(lone_words)):
         return None  # Only all the rows can show whether the first is a header.
-    inside = f"[^{re.escape(separator)}\\n]"
-    if '"' in re.sub(f'"(?<!{inside}")[^"\\n]*"(?!{inside})', "", text):  # NumPy would let a stray quote pass.
-        return None
-    body, width = lines[head.row_numbers[0] - 1 :], len(head.names)
+    if '"' in text and '"' in re.sub(f'"(?<!{inside}")[^"\\n]*"(?!{inside})', "", text):
+        return None  # NumPy would let a stray quote pass.
+    body, places = lines[head.row_numbers[0] - 1 :], range(len(head.names))
     load = partial(np.loadtxt, comments=None, delimiter=separator.strip(" ") or None, quotechar='"', ndmin=1)
 
     @cache
-    def all_texts() -> np.ndarray:
-        _require(text, CELL_BYTES * len(body) * width)
-        return load(body, object, ndmin=2)
+    def columns(numeric: frozenset[int] = frozenset()) -> list[Any]:
+        line_bytes = CELL_BYTES * (len(places) - len(numeric) + 2) + NUMBER_BYTES * len(numeric)
+        require(4 * len(text) + len(body) * line_bytes, f"{len(body):,} lines")
+        rows = load(body, [(str(j), float if j in numeric else object) for j in places])
+        return [rows[str(j)] if j in numeric else rows[str(j)].tolist() for j in places]
 
     def reread(j: int, rows: Sequence[int]) -> list[str]:
-        few = len(rows) < len(body)
-        return list(load([body[i] for i in rows], object, usecols=j) if few else all_texts()[:, j])
+        return columns()[j] if rows == range(len(body)) else list(load([body[i] for i in rows], object, usecols=j))
 
-    points = form.decimal == "." or (form.decimal is None and separator != ";")
-    plain = {j for j, cells in enumerate(head.columns) if all(map(_PLAIN.fullmatch, cells))}
-    table = replace(head, row_numbers=range(head.row_numbers[0], len(lines) + 1))
+    table = replace(head, row_numbers=range(head.row_numbers[0], len(lines) + 1), reread=reread)
+    plain = frozenset(j for j in places if _PLAIN.fullmatch("\n".join(head.columns[j])))
     with suppress(ValueError):
-        if points and plain:
-            _require(text, len(body) * (24 * len(plain) + CELL_BYTES * (width - len(plain))))
-            rows = load(body, [(str(j), float if j in plain else object) for j in range(width)])
-            columns = [rows[str(j)] if j in plain else rows[str(j)].tolist() for j in range(width)]
-            other_mark = any(_OTHER_MARK.search("\n".join(columns[j])) for j in range(width) if j not in plain)
-            if len(rows) == len(body) and not other_mark:
-                return replace(table, columns=columns, decimal=".", reread=reread)
-    columns = all_texts().T.tolist()
-    is_whole = all_texts().shape == (len(body), width) and all(map(str.strip, map("".join, zip(*columns, strict=True))))
-    return replace(table, columns=columns) if is_whole else None
+        if plain and (form.decimal or ("," if separator == ";" else ".")) == ".":
+            texts = (cells for cells in columns(plain) if isinstance(cells, list))
+            if len(columns(plain)[0]) == len(body) and not any(_OTHER_MARK.search("\n".join(cells)) for cells in texts):
+                return replace(table, columns=columns(plain))
+    no_blank_row = len(columns()[0]) == len(body) and all(map(str.strip, map("".join, zip(*columns(), strict=True))))
+    return replace(table, columns=columns()) if no_blank_row else None
 
 
 def _sniff(text: str) -> str:

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
-from qpsvm.files.cells import ERROR, is_word, readings, tidy
 from qpsvm.files.records import Table
 from qpsvm.preparation import Preparation
-from qpsvm.preparation.matching import MISSING
+from qpsvm.preparation.cells import ERROR, MISSING, is_word, readings, tidy
 
 HEAD_ROWS = 100  # The header is sought this far down.
 MANY_ROWS = 20  # From here on, a pattern that holds in every row is no accident.
@@ -20,7 +19,7 @@ Cells = Sequence[str]
 
 def arrange(numbered: dict[int, Cells], header: bool | None, known: Preparation | None) -> Table:
     """The table in rows that go by their numbers. `header` says if it has one. `known` describes the training file."""
-    numbers = [number for number, cells in numbered.items() if any(map(str.strip, cells)) and not _is_remark(cells)]
+    numbers = [number for number, cells in numbered.items() if any(map(str.strip, cells))]
     if not (rows := [numbered[number] for number in numbers]):
         raise InputError("The file holds no data.")
     sample = rows[min(len(rows), HEAD_ROWS) // 2 : HEAD_ROWS][-MANY_ROWS:]
@@ -30,14 +29,17 @@ def arrange(numbered: dict[int, Cells], header: bool | None, known: Preparation 
     numeric = [j for j, (values, words) in enumerate(counts) if values >= max(words, 1)]
     start = next((i for i, cells in enumerate(rows[:HEAD_ROWS]) if _is_full_row(cells, sample, numeric)), 0)
     at, is_header = _likeliest_header(rows, numbers, start), header
-    if header is None:
-        is_header = _is_header(rows[at:], numeric, known) if at == start else _has_only_names(rows[at:], numeric)
+    if header is None and at == start:
+        is_header = _is_header(rows[at:], numeric, known)
+    elif header is None and not (_count(rows[at], numeric)[0] and _recurs(rows[at], sample)):
+        is_header = True
     if is_header is None and not (known and known.columns and not known.named):
         raise InputError(f"Row {numbers[at]:,} may be names or data. Pass --header or --no-header to say which.")
     if is_header:
         start = at + 1 + _has_units(rows[at + 1 : at + HEAD_ROWS], numeric)
-    elif header is None:
-        start = next((i for i in range(start) if _could_be_data(rows[i], sample, numeric)), start)
+    else:  # A line of many words is a header that does not fit, unless the user says that there is none.
+        wordy = [header is None and len(_filled(cells)) > 2 for cells in rows[:start]]
+        start = next((i for i in range(start) if wordy[i] or _could_be_data(rows[i], sample, numeric)), start)
     skipped = [i for i in range(start) if i != at or not is_header]
     titles = listed((f"row {numbers[i]:,}, {' '.join(_filled(rows[i]))[:60]!r}" for i in skipped), 3)
     given = _header_cells(rows[at], rows[start:], width) if is_header else []
@@ -60,10 +62,6 @@ def column_names(cells: Cells) -> tuple[list[str], frozenset[int]]:
 
 def _filled(cells: Cells) -> list[str]:
     return [text.strip() for text in cells if text.strip()]
-
-
-def _is_remark(cells: Cells) -> bool:
-    return len(cells) == 1 and cells[0].startswith(("# ", "##", "```"))
 
 
 def _count(cells: Cells, places: Sequence[int]) -> tuple[int, int]:
@@ -89,9 +87,7 @@ def _could_be_data(cells: Cells, sample: list[Cells], numeric: list[int]) -> boo
     tokens = re.findall(r"[^\s,;|]+", " ".join(cells))
     (values, words), (placed, misplaced) = _count(tokens, range(len(tokens))), _count(cells, numeric)
     fits = len(tokens) == len(sample[0]) and _count(tokens, numeric)[0] == len(numeric)
-    return (
-        values > words or fits or len(_filled(cells)) > 2 or (not misplaced and (placed > 0 or _recurs(cells, sample)))
-    )
+    return values > words or fits or placed > misplaced or (bool(placed or not misplaced) and _recurs(cells, sample))
 
 
 def _likeliest_header(rows: list[Cells], numbers: list[int], start: int) -> int:
@@ -103,11 +99,6 @@ def _likeliest_header(rows: list[Cells], numbers: list[int], start: int) -> int:
     if len(above) > 1:
         raise InputError(f"Rows {listed(numbers[i] for i in above)} could each be the header. Leave only one.")
     return above[0] if above else start
-
-
-def _has_only_names(rows: list[Cells], numeric: list[int]) -> bool | None:
-    """None if the first row, beside its words, has a number and something that the rows below repeat."""
-    return None if _count(rows[0], numeric)[0] and _recurs(rows[0], rows[1:HEAD_ROWS]) else True
 
 
 def _is_header(rows: list[Cells], numeric: list[int], known: Preparation | None) -> bool | None:
@@ -123,18 +114,11 @@ def _is_header(rows: list[Cells], numeric: list[int], known: Preparation | None)
     texts = {j: seen for j, seen in texts.items() if first[j] not in MISSING and 2 * len(seen) <= len(below) + 1}
     foreign = [j for j, seen in texts.items() if rows[0][j].strip() not in seen]
     names, labels = first[not first[0] :], {cells[-1].strip() for cells in below}
-    is_new = first[-1] not in labels
-    # pandas numbers the columns that have no names. The label may have been given one.
-    if len(names) > 1 and all(
-        text == str(k) or (k == len(names) - 1 and is_new and is_word(text)) for k, text in enumerate(names)
-    ):
+    renamed = first[-1] not in labels and is_word(first[-1])  # pandas numbers the columns that have no names.
+    if len(names) > 1 and all(text == str(k) for k, text in enumerate(names[: len(names) - renamed])):
         fractions = sum(any("." in cells[j] for cells in below[:HEAD_ROWS]) for j in numeric)
-        odd = fractions > 1 or (is_new and len(labels) < len(below))
-        return (
-            True
-            if not first[0] or len(names) >= LONG_COUNT or _count(first, numeric)[1] or (odd and len(names) > 2)
-            else None
-        )
+        is_unlike = len(names) > 2 and (fractions > 1 or (first[-1] not in labels and len(labels) < len(below)))
+        return is_unlike or not first[0] or len(names) >= LONG_COUNT or _count(first, numeric)[1] > 0 or None
     if not numeric and len(foreign) == len(texts):
         return True
     is_alone = len(below) >= MANY_ROWS and all(min(texts[j].values()) > 1 for j in foreign)
@@ -163,9 +147,7 @@ def _columns(body: list[Cells], numbers: list[int], names: Cells, width: int) ->
     size = max(named, min(reach, len(names))) if names else reach
     for number, cells in zip(numbers, body, strict=True):
         if len(cells) != size and (len(cells) < size or _filled(cells[size:])):
-            raise InputError(
-                f"Row {number:,} has {counted(len(cells), 'cell')}, but {'the header has' if names else 'other rows have'} "
-                f"{size:,}. Correct or delete it, and quote any cell that holds the separator."
-            )
+            fault = f"{counted(len(cells), 'cell')}, but {'the header has' if names else 'other rows have'} {size:,}"
+            raise InputError(f"Row {number:,} has {fault}. Correct or delete it. Quote a cell that holds a separator.")
     texts = [text for cells in body for text in cells[:size]]
     return [texts[j::size] for j in range(size)]

@@ -12,25 +12,21 @@ from qpsvm.files.records import Matrix
 from qpsvm.files.unpacking import require
 from qpsvm.preparation import Preparation
 
-# The widest common feature hashing. Beyond it, one vector of weights takes over 128 MiB.
-PLAUSIBLE_WIDTH = 2**24
+PLAUSIBLE_WIDTH = 2**24  # The widest common feature hashing. Beyond it, one vector of weights takes over 128 MiB.
 HEAD_LINES = 100  # Enough to outnumber a title.
 
 _LABEL = r"[-+]?[\d.]++(?:[eE][-+]?\d+)?"
 _PAIR = r"(?:qid|-?\d++):[^\s:;,]*+(?:,\d[\deE+-]*+)?(?:\s++|$)"
 _ROW = re.compile(rf"(?m)^[ \t]*+{_LABEL}[ \t]++(?:qid|\d++):[-+.\deE]++(?:[ \t]++(?:\d++:|#)|[ \t]*+$)")
 _PAIRS = re.compile(rf"\s*+(?:(?:[^\s:;,]++|{_LABEL}(?:, ?{_LABEL})++)\s++)?(?:{_PAIR})++")
+_LABELS = re.compile(rf"\s*+(?:(?:{_LABEL}[ \t]*+(?=[#\n]|$)|#.*+)\s*+)++")
 _COULD_BE_ROW = re.compile(r"(?i)\s*+([-+.]*+\d|(\?|nan|inf)(\s|$))|.*\s(?!\d\d?:[0-5]\d\b(?!\.))\d++:")
 
 
 def recognises(text: str, known: Preparation | None) -> bool:
     """Whether any line is a LIBSVM row, or most of the first that hold more than a label are `index:value` lists."""
     if ":" not in text:  # Labels alone are rows of zeros, to a model that was trained on such a file.
-        return (
-            known is not None
-            and known.first_index is not None
-            and not re.search(r"(?m)^[^#\n]*?[^\s#][ \t,;|]++[^\s#]", text)
-        )
+        return known is not None and known.first_index is not None and _LABELS.fullmatch(text) is not None
     lines = (match[1] for match in re.finditer(r"(?m)^(?![-+.\d \t]*+(?:#|$))([^#\n]+)", text))
     votes = [_PAIRS.fullmatch(line) is not None for line in islice(lines, HEAD_LINES)]
     return 2 * sum(votes) >= len(votes) > 0 or _ROW.search(text) is not None
@@ -40,8 +36,7 @@ def parse(text: str, index_base: int | None, known: Preparation | None) -> Matri
     """The rows, which stay sparse. For prediction their columns are the model's, and then any others."""
     from sklearn.datasets import load_svmlight_file
 
-    n_values = text.count(":")
-    require(5 * len(text) + 32 * n_values + 300 * text.count("\n"), f"{n_values:,} values")
+    require(5 * len(text) + 32 * (pairs := text.count(":")) + 300 * text.count("\n"), f"{pairs:,} values")
     if "," in text and re.search(r":[-+]?(0,\d|\d+,(?!\d{3}\b)\d)", text):  # Such a comma cannot mark thousands.
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     lines = text.replace("\u2212", "-").replace("\xa0", " ").split("\n")
@@ -57,10 +52,7 @@ def parse(text: str, index_base: int | None, known: Preparation | None) -> Matri
         raise InputError(f"Line {several:,} has several labels. Split a multilabel file into one file for each label.")
     labelled = ":" not in typed[0]
     if not labelled and (blank := next((i for i in range(numbers[0], numbers[-1]) if not lines[i - 1].strip()), None)):
-        raise InputError(
-            f"Line {blank:,} is blank, which in a file without labels may be a row of zeros. "
-            "Write 1:0 for such a row, or delete the line."
-        )
+        raise InputError(f"Line {blank:,} is blank, but may be a row of zeros. Write 1:0 for that, or delete the line.")
     stream = io.BytesIO("\n".join(rows if labelled else ["0 " + row for row in rows]).encode(errors="replace"))
     try:
         X, y = load_svmlight_file(stream, zero_based=True)
@@ -81,16 +73,17 @@ def parse(text: str, index_base: int | None, known: Preparation | None) -> Matri
 def _first_index(X: sparse.csr_matrix, stated: int | None, known: Preparation | None) -> int:
     """Indices start at 1 unless the file uses index 0, or the training file did."""
     uses_zero, trained = bool(X.nnz and X.indices.min() == 0), known.first_index if known else None
-    if uses_zero and stated == 1:
-        raise InputError("It uses feature index 0, so --index-base cannot be 1.")
     if stated is not None:
+        if uses_zero and stated:
+            raise InputError("It uses feature index 0, so --index-base cannot be 1.")
         return int(stated)
     if uses_zero and trained == 1:
         raise InputError(
             "It uses feature index 0, but the training file was read as counting from 1. If both count from 0, "
             "train again with --index-base 0. If only this one does, predict with --index-base 0."
         )
-    if known and trained is None and X.nnz and not uses_zero and X.shape[1] - 1 != known.n_features:
+    takes_matrix = known and not any(column.categories for column in known.columns)
+    if known and takes_matrix and trained is None and X.nnz and not uses_zero and X.shape[1] - 1 != known.n_features:
         raise InputError(
             f"Its indices run from {X.indices.min():,} to {X.shape[1] - 1:,}, so the model's {known.n_features:,} "
             "features may count from 0, as scikit-learn writes them, or from 1. Pass --index-base 0 or --index-base 1."
@@ -100,11 +93,8 @@ def _first_index(X: sparse.csr_matrix, stated: int | None, known: Preparation | 
 
 def check_width(index: int, n_values: int, where: str) -> None:
     """Refuse a width that the data cannot account for, before anything is allocated per feature."""
-    if index > max(PLAUSIBLE_WIDTH, n_values):
-        raise InputError(
-            f"{where} has feature index {index:,}, though the file holds only {n_values:,} values. "
-            f"Correct it, or number the features consecutively: the limit is {max(PLAUSIBLE_WIDTH, n_values):,}."
-        )
+    if index > (limit := max(PLAUSIBLE_WIDTH, n_values)):
+        raise InputError(f"{where} has feature index {index:,}, above {limit:,}. Number the features consecutively.")
 
 
 def _explain(error: Exception) -> str:
@@ -112,8 +102,6 @@ def _explain(error: Exception) -> str:
         return "a feature index is beyond 2,147,483,647. Correct it, or number the features consecutively."
     if "sorted" in str(error):
         return "the feature indices must ascend, and none may repeat."
-    if quoted := re.search(r": b('.*')$", str(error)):
-        error = ValueError(f"{quoted[1]} is not a {'whole ' if 'int()' in str(error) else ''}number")
-    elif "unpack" in str(error):
-        error = ValueError("a field has no colon")
-    return f"{str(error).rstrip('.')}. A LIBSVM line is a numeric label, then index:value pairs, as in `+1 1:0.5 4:2`."
+    quoted = re.search(r": b('.*')$", str(error))
+    fault = f"{quoted[1]} is not a {'whole ' * ('int()' in str(error))}number" if quoted else "a field is malformed"
+    return f"{fault}. A LIBSVM line is a numeric label, then index:value pairs, as in `+1 1:0.5 4:2`."

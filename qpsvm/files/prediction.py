@@ -11,14 +11,16 @@ from qpsvm._util.display import counted, listed
 from qpsvm._util.scores import r_squared
 from qpsvm.errors import InputError
 from qpsvm.files import columns
-from qpsvm.files.gaps import absent, matrix_gaps, usable_rows
 from qpsvm.files.records import Format, Matrix, Table
+from qpsvm.files.rows import absent, matrix_gaps, usable_rows
 from qpsvm.files.source import Source, naming, parse
 from qpsvm.models.model import Model
 from qpsvm.preparation import Column, Preparation
-from qpsvm.preparation.matching import MISSING, as_texts, find_names, match_texts
+from qpsvm.preparation.cells import MISSING, as_texts
+from qpsvm.preparation.matching import find_names, match_texts
 
 NO_PREDICTION = "NA"  # Not a blank line, which most readers skip, so that rows would no longer line up.
+MAY_BE_ABSENT = ((), ("label",), ("dropped",), ("label", "dropped"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +48,14 @@ def predict(
 ) -> Predictions:
     """Predict every row of a file or a data frame. `label` and `missing` are as in training unless given."""
     known = model.preparation or Preparation(model.n_features, named=bool(model.feature_names))
-    known = _with_columns(known, model.feature_names) if model.feature_names else known
+    known = known if known.columns or not model.feature_names else _with_columns(known, model.feature_names)
     if (missing := missing or known.missing) == "fill" != known.missing:
         raise InputError("This model stores no values to fill with. Train it with --missing fill.")
     with naming(source):
         records, kept = parse(source, form or Format(), known), {}
         if isinstance(records, Table):
-            kept = {records.names[j]: records.cells(j) for j in columns.positions(records, keep)}
-            X, y, complete = _from_table(records, model, known, label, set(kept), missing)
+            X, y, complete = _from_table(records, model, known, label, ids := columns.positions(records, keep), missing)
+            kept = {records.names[j]: records.cells(j) for j in ids}
         elif keep or any(column.categories for column in known.inputs):
             needed = listed(c.name for c in known.inputs if c.categories) or "that --keep names"
             raise InputError(f"Expected a table with the text columns {needed}, not a matrix of numbers.")
@@ -73,7 +75,7 @@ def predict(
 
 def _with_columns(known: Preparation, names: Any) -> Preparation:
     """A model from Python or from a matrix takes a table of its features in order, and perhaps a label after them."""
-    return known if known.columns else replace(known, columns=(*map(Column, names), Column("label", "label")))
+    return replace(known, columns=(*map(Column, names), Column("label", "label")))
 
 
 def _prepared(model: Model, known: Preparation, X: Any, records: Table | Matrix) -> tuple[Model, Any]:
@@ -103,23 +105,24 @@ def _beside(X: Any, column: Any) -> Any:
     return sparse.hstack([X, sparse.csr_array(column[:, None])], "csr") if sparse.issparse(X) else np.c_[X, column]
 
 
-def _from_table(table: Table, model: Model, known: Preparation, label: Any, kept: set[str], missing: str) -> Any:
+def _from_table(table: Table, model: Model, known: Preparation, label: Any, kept: list[int], missing: str) -> Any:
     """The usable rows' features, encoded but not yet scaled, every row's label, and which rows are usable."""
-    if not known.columns and len(table.names) < known.n_features:
-        raise InputError(f"It has {counted(len(table.names), 'column')}, but the model has {known.n_features:,}.")
-    known = _with_columns(known, map(str, range(1, known.n_features + 1)))
+    if not known.columns:
+        if len(table.names) < known.n_features:
+            raise InputError(f"It has {counted(len(table.names), 'column')}, but the model has {known.n_features:,}.")
+        known = _with_columns(known, map(str, range(1, known.n_features + 1)))
     target = None if label is None else columns.position(table, label)
     if table.named and known.named:
         places = known.locate(table.names)
         found = find_names((column.name for column in known.columns if column.role == "label"), table.names)
         target = found[0] if target is None and found and found[0] not in (-1, *places) else target
-        used = {table.names[j] for j in (*places, target) if j is not None} | kept | {c.name for c in known.columns}
+        used = {table.names[j] for j in (*places, *kept, target) if j is not None} | {c.name for c in known.columns}
         if others := [name for name in table.names if name not in used]:
             table.notes.append(f"ignored {counted(len(others), 'column')}: {listed(others)}")
     else:
         places, target = _by_position(table, model, known, target, kept)
     values = [
-        columns.numbers(table, j) if column.categories is None else _categories(table, j, column)
+        columns.numbers(table, j) if column.categories is None else columns.texts(table, j, known=column)
         for column, j in zip(known.inputs, places, strict=True)
     ]
     gaps = {f"column {table.names[j]}": absent(cells) for j, cells in zip(places, values, strict=True)}
@@ -130,46 +133,30 @@ def _from_table(table: Table, model: Model, known: Preparation, label: Any, kept
     return known.encode([cells[complete] for cells in values]), y, complete
 
 
-def _categories(table: Table, j: int, column: Column) -> Any:
-    columns.texts(table, j)  # It refuses a failed formula.
-    return column.recognise(table.cells(j) if table.reread else table.columns[j], table.notes)
-
-
-def _by_position(table: Table, model: Model, known: Preparation, target: int | None, kept: set[str]) -> Any:
+def _by_position(table: Table, model: Model, known: Preparation, target: int | None, kept: list[int]) -> Any:
     """Without names, the columns are the training file's in order, less perhaps the label or the dropped ones."""
-    places = [j for j in range(len(table.names)) if j != target]
-    wanted = [column.role for column in known.columns if target is None or column.role != "label"]
-    shapes = [
-        [role for role in wanted if role not in gone] for gone in ((), ("label",), ("dropped",), ("label", "dropped"))
-    ]
-    layouts = [dict(zip(places, roles, strict=True)) for roles in shapes if len(roles) == len(places)]
-    if not any(all(roles[j] != "feature" for j in places if table.names[j] in kept) for roles in layouts):
-        places = [j for j in places if table.names[j] not in kept]  # A kept column is then an id that training lacked.
-        layouts = [dict(zip(places, roles, strict=True)) for roles in shapes if len(roles) == len(places)]
-    if not layouts:
-        raise InputError(
-            f"It has {counted(len(places), 'column')} and no names to match. The model takes the training file's "
-            f"{len(known.columns):,} in their order, or just its {counted(len(known.inputs), 'feature column')}."
-        )
-    label, other = (next((j for j in roles if roles[j] == "label"), target) for roles in (layouts[0], layouts[-1]))
-    if (
-        label is None
-        and other is not None
-        and (model.classes is None or min(_as_classes(model, table.cells(other))) >= 0)
-    ):
-        raise InputError(
-            f"Column {other + 1} may be the label or a feature. If it is the label, pass --label {other + 1}. If not, "
-            "remove the columns that were dropped in training."
-        )
+    roles = [column.role for column in known.columns if target is None or column.role != "label"]
+    shapes = [[role for role in roles if role not in absent_roles] for absent_roles in MAY_BE_ABSENT]
+    for new in ([], kept):  # A kept column is one that training dropped, or else one that it lacked.
+        places = [j for j in range(len(table.names)) if j != target and j not in new]
+        layouts = [dict(zip(places, shape, strict=True)) for shape in shapes if len(shape) == len(places)]
+        if layouts := [each for each in layouts if all(each.get(j) != "feature" for j in kept)]:
+            break
+    else:
+        takes = f"{len(known.columns):,} in their order, or just its {counted(len(known.inputs), 'feature column')}"
+        raise InputError(f"It has {counted(len(places), 'column')} and no names. Expected the training file's {takes}.")
+    label, other = (next((j for j in each if each[j] == "label"), target) for each in (layouts[0], layouts[-1]))
+    if label != other and label is None and (model.classes is None or -1 not in _as_classes(model, table.cells(other))):
+        advice = f"If it is the label, pass --label {other + 1}. If not, remove the columns that training dropped"
+        raise InputError(f"Column {other + 1} may be the label or a feature. {advice}.")
     return [j for j, role in layouts[0].items() if role == "feature"], label
 
 
 def _as_classes(model: Model, y: Any) -> Any:
     """The place of each label among the model's classes, or -1."""
     values, places = np.unique(y, return_inverse=True)
-    return np.array(match_texts(as_texts(values), ["-1", "1"] if model.classes is None else as_texts(model.classes)))[
-        places
-    ]
+    classes = ["-1", "1"] if model.classes is None else as_texts(model.classes)
+    return np.array(match_texts(as_texts(values), classes))[places]
 
 
 def _scores(model: Model, values: Any, y: Any, notes: list[str]) -> dict[str, float]:

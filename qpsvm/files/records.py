@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from qpsvm.errors import InputError
-from qpsvm.files.cells import plain_numbers, proven_marks, readings
-from qpsvm.preparation.matching import MISSING, as_texts
+from qpsvm.preparation.cells import as_numbers, as_texts, proven_marks, readings
 
 
 @dataclass(frozen=True)
@@ -64,29 +63,18 @@ class Table:
 
     def numbers(self, j: int) -> tuple[Any, Any]:
         """A column's values, NaN wherever a cell is not a number, and which of those cells are words."""
+        if not isinstance(cells := self.columns[j], list):
+            return cells.astype(float, copy=False), np.zeros(len(cells), bool)
         if j not in self._parsed:
-            cells = self.columns[j]
-            values = plain_numbers(cells) if isinstance(cells, list) else cells.astype(float, copy=False)
-            self._parsed[j] = self._spelled_numbers(j) if values is None else (values, np.zeros(len(cells), bool))
+            self._parsed[j] = as_numbers(cells, self.decimal, partial(self._mark, j))
         return self._parsed[j]
 
-    def _spelled_numbers(self, j: int) -> tuple[Any, Any]:
-        """What a cell leaves in doubt, its column or else the table settles."""
-        cells, marks = self.columns[j], {self.decimal or "."}
-        read = {text: readings(text) for text in dict.fromkeys(cells)}
-        if not self.decimal and (doubt := next((t for t in read if len(set(read[t].values())) > 1), None)):
-            marks = (
-                proven_marks(cells) or self._marks or ({"."} if "," not in doubt and self.separator != ";" else set())
-            )
-            if len(marks) != 1:
-                either = " or ".join(f"{value:g}" for value in read[doubt].values())
-                raise InputError(
-                    f"{self.place(cells.index(doubt), j)} may be {either}. Pass --decimal . or --decimal ,"
-                )
-        (mark,) = marks
-        value = {text: found.get(mark, next(iter(found.values()), np.nan)) for text, found in read.items()}
-        word = {text: not found and text.strip() not in MISSING for text, found in read.items()}
-        return np.array([value[text] for text in cells]), np.array([word[text] for text in cells])
+    def _mark(self, j: int, text: str) -> str:
+        """The decimal mark for a cell that its column leaves in doubt."""
+        if len(self._marks) == 1 or not (self._marks or "," in text or self.separator == ";"):
+            return next(iter(self._marks), ".")
+        either = " or ".join(f"{value:g}" for value in readings(text).values())
+        raise InputError(f"{self.place(self.columns[j].index(text), j)} may be {either}. Name the mark: --decimal.")
 
     @cached_property
     def _marks(self) -> set[str]:

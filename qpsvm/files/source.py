@@ -10,23 +10,22 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from qpsvm.errors import InputError, TooLargeError
-from qpsvm.files import arrays, delimited, frames, libsvm, unpacking, workbook
+from qpsvm.files import arrays, delimited, libsvm, typed, unpacking, workbook
 from qpsvm.files.records import Format, Matrix, Table
-from qpsvm.files.samples import BUILT_IN, sample
-from qpsvm.files.totals import without_totals
+from qpsvm.files.rows import without_totals
 from qpsvm.preparation import Preparation
 
-Source: TypeAlias = str | os.PathLike[str] | Any
-"""A path, `-` for standard input, a built-in name or a pandas data frame."""
+Source: TypeAlias = str | os.PathLike[str] | Any  # Or a pandas data frame.
 
 
 def is_built_in(source: Source) -> bool:
     """A file of the same name comes first."""
-    return isinstance(source, str) and source in BUILT_IN and not Path(source).is_file()
+    return isinstance(source, str) and source in typed.BUILT_IN and not Path(source).is_file()
 
 
 def name_of(source: Source) -> str:
-    return str(source) if isinstance(source, str | os.PathLike) else f"the {type(source).__name__}"
+    is_path = isinstance(source, str | os.PathLike)
+    return f"the built-in {source}" if is_built_in(source) else str(source) if is_path else "the data frame"
 
 
 @contextmanager
@@ -45,29 +44,27 @@ def parse(source: Source, form: Format, known: Preparation | None = None) -> Tab
     records = _records(source, form, known)
     if not records.row_numbers or (isinstance(records, Table) and not records.columns):
         raise InputError("It has no rows of data.")
-    if isinstance(records, Matrix):
-        return records
-    return without_totals(replace(records, decimal=form.decimal or records.decimal))
+    return without_totals(replace(records, decimal=form.decimal)) if isinstance(records, Table) else records
 
 
 def _records(source: Source, form: Format, known: Preparation | None) -> Table | Matrix:
     if is_built_in(source):
-        return sample(str(source))
+        return typed.sample(str(source))
     if not isinstance(source, str | os.PathLike):
-        return frames.from_frame(source)
+        return typed.from_frame(source)
     raw, members = unpacking.content(source)
     if members and all(name.endswith(".npy") for name in members):
         return arrays.npz(raw)
     if members or raw.startswith(b"\xd0\xcf\x11\xe0"):  # The second is the signature of .xls.
         return workbook.parse(raw, form, known)
     if raw.startswith(b"PAR1\x15"):
-        return frames.parquet(raw)
+        return typed.parquet(raw)
     if raw.startswith(b"MATLAB") and raw[126:128] in (b"IM", b"MI"):
         return arrays.mat(raw)
     text = _decoded(raw, form.encoding)
     del raw
-    if frames.ARFF.match(text):
-        return frames.arff(text)
+    if typed.ARFF.match(text):
+        return typed.arff(text)
     if form.separator is None and libsvm.recognises(text, known):
         return libsvm.parse(text, form.index_base, known)
     return delimited.parse(text, form, known)

@@ -13,14 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from qpsvm import memory
-from qpsvm._util.display import listed
 from qpsvm.errors import InputError, QPSVMError, TooLargeError
-from qpsvm.files.samples import BUILT_IN
 
 CHUNK = 1 << 22
 COPIES = 4  # Of its own size, the least memory in which a file is parsed: its bytes, text, lines and numbers.
 MOST_RATIO, ANY_RATIO_BELOW = 1000, 64 << 20  # Real data shrinks 3 to 100 times. Little but a constant shrinks more.
-CELL_BYTES = 100  # A short text in Python, with the lists that point to it.
+CELL_BYTES, NUMBER_BYTES = 100, 32  # A short text with the lists that point to it, and a float64 with its copies.
 
 _UNPACK: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
@@ -43,10 +41,8 @@ def content(source: str | os.PathLike[str]) -> tuple[bytes, list[str]]:
     try:
         with open(Path(source).expanduser(), "rb") if source != "-" else nullcontext(sys.stdin.buffer) as file:
             raw = read_all(file)
-    except FileNotFoundError:
-        raise InputError(f"No such file. The built-in data sets are {listed(BUILT_IN)}.") from None
     except OSError as error:
-        raise InputError(f"Cannot read it: {error.strerror}.") from None
+        raise InputError(f"{error.strerror}. Cannot read it, and it is no built-in data set, such as iris.") from None
     with refusing("compressed file", "Get a new copy."):
         if unpack := next((unpack for magic, unpack in _UNPACK.items() if raw.startswith(magic)), None):
             raw = read_all(unpack(packed := io.BytesIO(raw)), packed)
@@ -54,10 +50,9 @@ def content(source: str | os.PathLike[str]) -> tuple[bytes, list[str]]:
             return raw, []
         archive = zipfile.ZipFile(io.BytesIO(raw))
         members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-        is_text = len(members) == 1 and not members[0].endswith(".npy")
         holds_arrays = all(name.endswith(".npy") for name in members)  # Their zeros may shrink without limit.
         _check_size(sum(member.file_size for member in archive.infolist()), None if holds_arrays else len(raw))
-        return (read_all(archive.open(members[0])), []) if is_text else (raw, members)
+        return (read_all(archive.open(members[0])), []) if len(members) == 1 and not holds_arrays else (raw, members)
 
 
 def read_all(file: Any, packed: io.BytesIO | None = None) -> bytes:

@@ -8,11 +8,11 @@ from xml.etree.ElementTree import fromstring
 
 from qpsvm._util.display import listed
 from qpsvm.errors import InputError, TooLargeError
-from qpsvm.files.cells import AMBIGUOUS
 from qpsvm.files.layout import arrange
 from qpsvm.files.records import Format, Table
 from qpsvm.files.unpacking import CELL_BYTES, read_all, refusing, require
 from qpsvm.preparation import Preparation
+from qpsvm.preparation.cells import AMBIGUOUS
 
 MOST_EMPTY, ANY_AREA_BELOW = 100, 1 << 20  # Empty cells for each filled one, beyond which a cell has gone astray.
 

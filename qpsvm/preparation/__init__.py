@@ -14,11 +14,11 @@ from scipy import sparse
 from qpsvm import memory
 from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
-from qpsvm.preparation.matching import MISSING, NULL, as_texts, find_names, match_texts, refuse_merged
+from qpsvm.preparation.cells import MISSING, NULL, as_numbers, as_texts, tidy
+from qpsvm.preparation.matching import find_names, match_texts, refuse_merged
 
 SCALES = ("standard", "minmax", "maxabs")
 DENSE_WIDTH = 1000  # One-hot features beyond this many are nearly all zeros, and are kept sparse.
-FILL_ADVICE = 'Fill them in, or train with missing="fill" (--missing fill)'
 
 
 @dataclass(frozen=True)
@@ -47,20 +47,18 @@ class Column:
         return 1 if self.categories is None else len(self.categories)
 
     def recognise(self, cells: Any, notes: list[str]) -> Any:
-        """Each cell's category as training spelled it, or the empty text if it is missing. `notes` gets any surprise."""
+        """Each cell's category as training spelled it, or the empty text if it is missing. Surprises go in `notes`."""
         known, texts = self.categories or (), as_texts(cells)
         counts = Counter(texts)
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf":
             refuse_merged(counts, known, f"Column {self.name!r}")
         markers = MISSING.difference(known)
-        present = [text for text in counts if text.strip() not in markers]
-        places = dict(zip(present, match_texts(present, known), strict=True))
+        present = [text for text in counts if tidy(text) not in markers]
+        places = dict(zip(present, match_texts(list(map(tidy, present)), known), strict=True))
         meaning = dict.fromkeys(counts, "") | {text: known[j] if j >= 0 else text for text, j in places.items()}
         if unseen := [text for text, j in places.items() if j < 0]:
-            rows = counted(sum(counts[text] for text in unseen), "row")
-            notes.append(
-                f"took {listed(map(repr, unseen))} in column {self.name} ({rows}) as none of its known categories"
-            )
+            where = f"in column {self.name} ({counted(sum(counts[text] for text in unseen), 'row')})"
+            notes.append(f"took {listed(map(repr, unseen))} {where} as none of its known categories")
         lost_by_pandas = [text for text in known if text in MISSING or text == "None"]
         if NULL in counts and len(lost_by_pandas) == 1:
             meaning[NULL] = lost_by_pandas[0]
@@ -206,13 +204,14 @@ class Preparation:
         wide = d > max(DENSE_WIDTH, 2 * len(values))
         what = f"Encoding {counted(n, 'row')} as {counted(d, 'feature')}"
         memory.require(n * (32 * len(values) if wide else 8 * d), what, "Use fewer rows, or --drop a column.")
-        places, entries, at = [], [], 0
+        places: list[Any] = []
+        entries, at = [], 0
         for column, cells in zip(self.inputs, values, strict=True):
             codes = None if column.categories is None else _codes(column, cells)
             places.append(at if codes is None else at + np.maximum(codes, 0))
             entries.append(cells if codes is None else codes >= 0)
             at += column.width
-        X = np.stack(entries, axis=1, dtype=float)
+        X: Any = np.stack(entries, axis=1, dtype=float)
         if d == len(values):
             return X
         indices = np.stack([np.broadcast_to(place, n) for place in places], axis=1)
@@ -273,28 +272,37 @@ def _codes(column: Column, cells: Any) -> Any:
     if column.commonest is not None:
         places[""] = places[column.commonest]
     elif "" in cells:
-        raise InputError(f"Column {column.name!r} has missing values. {FILL_ADVICE}.")
+        raise InputError(f'Column {column.name!r} has missing values. Drop those rows, or train with missing="fill".')
     return np.array([places.get(text, -1) for text in cells])
 
 
 def _numbers(cells: Any, name: str) -> Any:
-    """A data frame's column, in which a `?` or the like has perhaps kept the numbers as text."""
+    """A data frame's column, which pandas leaves as text if it has a `?`, a `12%` or the like."""
+
+    def settle(text: str) -> str:
+        if "," in text:
+            raise InputError(f"Column {name!r}: the comma in {text!r} may mark decimals or thousands. Convert it.")
+        return "."
+
     if cells.dtype.kind in "biuf":
         return cells
-    spelled = {"True": "1", "False": "0"} | dict.fromkeys(MISSING, "nan")
-    texts = [spelled.get(text.strip(), text) for text in as_texts(cells)]
-    return _floats(texts, f"Column {name!r}", " qpsvm.files.predict(model, frame) reads spellings such as 12% or 1,5.")
+    truth = {"True": "1", "False": "0"}
+    texts = [truth.get(text, text) for text in as_texts(cells)]
+    values, words = as_numbers(texts, None, settle)
+    if words.any():
+        raise InputError(f"Column {name!r} must hold numbers, but has {texts[words.argmax()]!r}. Correct it.")
+    return values
 
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
-def _floats(values: Any, what: str, advice: str = "") -> Any:
+def _floats(values: Any, what: str) -> Any:
     try:
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must hold numbers: {error}.{advice}") from None
+        raise InputError(f"{what} must hold numbers: {error}.") from None
 
 
 def _dense(X: Any, scale: str) -> Any:

@@ -6,32 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 
-NULL = "<NA>"
-"""A data frame's missing value, as a text."""
-# "None" and "-" are left out: they are as often a category.
-MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", NULL, "NaN", "nan", "NAN", "NULL", "null"})
-
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d.*)?")
-
-
-def as_texts(cells: Any, null: str = NULL) -> Sequence[str]:
-    """An array's values as a text file would have them: 1.0 is `1`, and a date has no midnight."""
-    if not isinstance(cells, np.ndarray):
-        return cells
-    values = cells.astype("datetime64[us]").tolist() if cells.dtype.kind == "M" else cells
-    return [value if type(value) is str else _spelled(value, null) for value in values]
-
-
-def _spelled(value: object, null: str) -> str:
-    if isinstance(value, str | bytes):
-        return str(value) if isinstance(value, str) else value.decode(errors="backslashreplace")
-    text = str(value)
-    return null if text in ("None", "nan", "NaT", NULL) else text.removesuffix(".0").removesuffix(" 00:00:00")
 
 
 def fold(text: str) -> str:

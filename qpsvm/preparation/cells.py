@@ -1,14 +1,16 @@
-"""What a cell of a table says: a number in any usual spelling, a word, or nothing."""
+"""What a cell of a file or of a data frame says: a number in any usual spelling, a word, or nothing."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from qpsvm.preparation.matching import MISSING
-
+NULL = "<NA>"  # A data frame's missing value, as a text.
+# "None" and "-" are left out: they are as often a category.
+MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", NULL, "NaN", "nan", "NAN", "NULL", "null"})
 ERROR = re.compile(r"#(REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC)!|#NAME\?")  # What a spreadsheet's failed formula gives.
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # A thousand in one country, and little over one in another.
 
@@ -21,12 +23,28 @@ _DIGITS = {
 _TO_PYTHON = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 
 
+def as_texts(cells: Any, null: str = NULL) -> Sequence[str]:
+    """An array's values as a text file would have them: 1.0 is `1`, and a date has no midnight."""
+    if not isinstance(cells, np.ndarray):
+        return cells
+    values = cells.astype("datetime64[us]").tolist() if cells.dtype.kind == "M" else cells
+    return [value if type(value) is str else _spelled(value, null) for value in values]
+
+
+def _spelled(value: object, null: str) -> str:
+    if isinstance(value, str | bytes):
+        return str(value) if isinstance(value, str) else value.decode(errors="backslashreplace")
+    text = str(value)
+    return null if text in ("None", "nan", "NaT", NULL) else text.removesuffix(".0").removesuffix(" 00:00:00")
+
+
 def tidy(text: str) -> str:
     """A cell as a name or a category: on one line, with composed accents and no outer spaces."""
     lines = _INVISIBLE.sub("", text).strip().splitlines()
     return unicodedata.normalize("NFC", " ".join(map(str.strip, lines)))
 
 
+@lru_cache(1024)
 def readings(text: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes it a number."""
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).strip().replace("\u2212", "-").replace("\u2019", "'")
@@ -48,11 +66,26 @@ def is_word(text: str) -> bool:
     return text.strip() not in MISSING and not readings(text)
 
 
-def plain_numbers(cells: Sequence[str]) -> Any:
+def as_numbers(cells: Sequence[str], decimal: str | None, settle: Callable[[str], str]) -> tuple[Any, Any]:
+    """A column's values, NaN wherever a cell is not a number, and which of those cells are words.
+
+    `settle` gives the decimal mark for a cell that both `decimal` and the column leave in doubt.
+    """
+    if (values := _plain_numbers(cells)) is not None:
+        return values, np.zeros(len(cells), bool)
+    read = {text: readings(text) for text in dict.fromkeys(cells)}
+    if not decimal and (doubt := next((text for text in read if len(set(read[text].values())) > 1), None)):
+        decimal = marks.pop() if len(marks := proven_marks(cells)) == 1 else settle(doubt)
+    value = {text: found.get(decimal or ".", next(iter(found.values()), np.nan)) for text, found in read.items()}
+    word = {text: not found and text.strip() not in MISSING for text, found in read.items()}
+    return np.array([value[text] for text in cells]), np.array([word[text] for text in cells])
+
+
+def _plain_numbers(cells: Sequence[str]) -> Any:
     """The values, NaN where they are missing, if all are plain numbers whose decimal mark some cell proves."""
     joined = "".join(cells)
-    if "," in joined and "." not in joined:
-        cells, joined = [text.replace(",", ".") for text in cells], joined.replace(",", ".")
+    if "," in joined and "." not in joined and "\0" not in joined:
+        cells, joined = "\0".join(cells).replace(",", ".").split("\0"), joined.replace(",", ".")
     try:
         values = np.array(cells if MISSING.isdisjoint(cells) else ["nan" if c in MISSING else c for c in cells], float)
     except ValueError:
