@@ -49,8 +49,7 @@ def _rows(text: str, separator: str) -> dict[int, Sequence[str]]:
     number = 1
     try:
         for cells in reader:
-            is_remark = len(cells) == 1 and cells[0].startswith(("# ", "##", "```"))
-            rows[number] = () if is_remark else tuple(cells)  # The garbage collector stops visiting such a tuple.
+            rows[number] = tuple(cells)  # The garbage collector stops visiting a tuple of strings.
             number = reader.line_num + 1
     except csv.Error as error:
         advice = 'Inside quotes, write a quote as "".'

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
@@ -19,19 +20,21 @@ Cells = Sequence[str]
 
 def arrange(numbered: dict[int, Cells], header: bool | None, known: Preparation | None) -> Table:
     """The table in rows that go by their numbers. `header` says if it has one. `known` describes the training file."""
-    numbers = [number for number, cells in numbered.items() if any(map(str.strip, cells))]
-    if not (rows := [numbered[number] for number in numbers]):
+    filled = {number: cells for number, cells in numbered.items() if any(map(str.strip, cells))}
+    remarks = {number for number, cells in filled.items() if cells[0][:2] in ("#", "# ", "##", "``")}
+    if not (head := list(islice((cells for number, cells in filled.items() if number not in remarks), HEAD_ROWS))):
         raise InputError("The file holds no data.")
-    sample = rows[min(len(rows), HEAD_ROWS) // 2 : HEAD_ROWS][-MANY_ROWS:]
+    sample = head[len(head) // 2 :][-MANY_ROWS:]
     width = Counter(map(len, reversed(sample))).most_common(1)[0][0]
-    sample = [cells for cells in sample if len(cells) == width]
+    numbers = [n for n, cells in filled.items() if n not in remarks or max(width, 2) <= len(cells) <= width + 1]
+    rows, sample = [filled[number] for number in numbers], [cells for cells in sample if len(cells) == width]
     counts = (_count(cells, range(len(sample))) for cells in zip(*sample, strict=True))
     numeric = [j for j, (values, words) in enumerate(counts) if values >= max(words, 1)]
     start = next((i for i, cells in enumerate(rows[:HEAD_ROWS]) if _is_full_row(cells, sample, numeric)), 0)
     at, is_header = _likeliest_header(rows, numbers, start), header
     if header is None and at == start:
         is_header = _is_header(rows[at:], numeric, known)
-    elif header is None and not (_count(rows[at], numeric)[0] and _recurs(rows[at], sample)):
+    elif header is None and not (_count(rows[at], numeric)[0] and _recurs(rows[at], rows[start:HEAD_ROWS])):
         is_header = True
     if is_header is None and not (known and known.columns and not known.named):
         raise InputError(f"Row {numbers[at]:,} may be names or data. Pass --header or --no-header to say which.")
@@ -105,7 +108,8 @@ def _is_header(rows: list[Cells], numeric: list[int], known: Preparation | None)
     """Whether a first row that has the data's own types is nonetheless the header. None if it may be either."""
     first, below = [tidy(text) for text in rows[0]], [cells for cells in rows[1:] if len(cells) == len(rows[0])]
     wanted = dict.fromkeys(column.name for column in known.inputs) if known and known.named else {}
-    if wanted and [text for text in first if text in wanted] == list(wanted):
+    found = [text for text in first if text in wanted]
+    if wanted and (found == list(wanted) or (len(set(found)) == len(wanted) and any(map(is_word, found)))):
         return True
     if not below or (known and not set(first).isdisjoint(t for c in known.columns for t in c.categories or ())):
         return not (below or numeric or known)

@@ -25,7 +25,7 @@ _COULD_BE_ROW = re.compile(r"(?i)\s*+([-+.]*+\d|(\?|nan|inf)(\s|$))|.*\s(?!\d\d?
 
 def recognises(text: str, known: Preparation | None) -> bool:
     """Whether any line is a LIBSVM row, or most of the first that hold more than a label are `index:value` lists."""
-    if ":" not in text:  # Labels alone are rows of zeros, to a model that was trained on such a file.
+    if ":" not in text or _LABELS.fullmatch(text):  # To a model of a LIBSVM file, labels alone are rows of zeros.
         return known is not None and known.first_index is not None and _LABELS.fullmatch(text) is not None
     lines = (match[1] for match in re.finditer(r"(?m)^(?![-+.\d \t]*+(?:#|$))([^#\n]+)", text))
     votes = [_PAIRS.fullmatch(line) is not None for line in islice(lines, HEAD_LINES)]

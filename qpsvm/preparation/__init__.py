@@ -235,7 +235,7 @@ class Preparation:
     def rescale(self, X: Any) -> Any:
         """The scaled copy of encoded features. Of a precomputed kernel, the columns of the training rows."""
         if self.scale is not None:
-            spread = np.array(self.spread)
+            spread = np.array(self.spread, float)
             spread[spread == 0] = np.inf
             if self.scale == "maxabs" and sparse.issparse(X):
                 X = sparse.csr_array(X, dtype=float, copy=True)

@@ -10,6 +10,7 @@ from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d.*)?")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]")
 
 
 def fold(text: str) -> str:
@@ -66,16 +67,18 @@ def _number(text: str) -> int | float | None:
 
 
 def _match_dates(dates: list[str], known: Sequence[str]) -> list[int]:
-    """The known texts may have the day or the month first. The order that finds more of the dates is theirs."""
+    """The known texts may have the day or the month first. A number above 12 shows which, or else the better match."""
     import pandas as pd
 
     def moments(texts: Sequence[str], dayfirst: bool = False) -> list[Any]:
         found = pd.to_datetime(list(texts), format="mixed", dayfirst=dayfirst, errors="coerce", utc=True)
         return [None if moment is pd.NaT else moment for moment in found]
 
-    year_first = all(text[:4].isdigit() for text in known)
-    orders = (_match(moments(dates), moments(known, day), [lambda moment: moment]) for day in (False, not year_first))
-    best, other = sorted(orders, key=lambda places: places.count(-1))
+    fields = [match.groups() for text in known if (match := _DAY_AND_MONTH.match(text))]
+    possible = [day for day in (False, True) if all(int(pair[day]) <= 12 for pair in fields)] if fields else []
+    orders = [_match(moments(dates), moments(known, day), [lambda moment: moment]) for day in possible or [False]]
+    orders.sort(key=lambda places: places.count(-1))
+    best, other = orders[0], orders[-1]
     if best != other and best.count(-1) == other.count(-1):
         raise InputError(
             f"The dates {listed(dates, 3)} match the training file's {listed(known, 3)} with the day or the month "

@@ -1,5 +1,6 @@
 """The `qpsvm` command, as a user runs it."""
 
+import csv
 import json
 import os
 import subprocess
@@ -137,6 +138,44 @@ def test_predictions_in_a_csv_file_are_one_cell_each_and_never_a_formula():
     run("predict", "m", "data", "-o", "out.csv")
     assert Path("out.csv").read_text() == '"a, b"\n\'=1+1\n-\n+1\n'
     assert run("predict", "m", "data").stdout == "a, b\n=1+1\n-\n+1\n"
+
+
+def test_kept_columns_and_decision_values_are_csv_under_a_header_and_never_a_formula():
+    run("fit", "line.csv", "-o", "m", "--kernel", "linear", "-C", "inf", "--missing", "drop")
+    Path("new").write_text('@id,x\n007,1\n"a, b",\n=1+1,4\n')
+    how = "predict", "m", "new", "--keep", "@id", "--values"
+    header, *rows = csv.reader(run(*how).stdout.splitlines())
+    assert header == ["'@id", "prediction", "value"]
+    assert [row[:2] for row in rows] == [["007", "no"], ["a, b", "NA"], ["'=1+1", "yes"]]
+    assert (float(rows[0][2]), rows[1][2], float(rows[2][2])) == (pytest.approx(-3), "NA", pytest.approx(3))
+    run(*how, "-o", "out.txt")
+    assert Path("out.txt").read_text() == run(*how).stdout
+    fields = run_json(*how)
+    assert (fields["kept"]["@id"][2], fields["values"]["value"][1]) == ("=1+1", None)
+
+
+def test_several_classes_have_a_decision_value_each():
+    run("fit", "iris", "-o", "m")
+    header, *rows = csv.reader(run("predict", "m", "iris", "--values").stdout.splitlines())
+    assert header == ["prediction", "value_0", "value_1", "value_2"]
+    expected = qpsvm.load("m").decision_function(qpsvm.files.read("iris").X)
+    np.testing.assert_array_equal(np.array(rows, float)[:, 1:], expected)
+
+
+def test_every_command_takes_libsvm_s_precomputed_kernel_file():
+    Path("k").write_text("-1 0:1 1:1 2:3\n1 0:2 1:3 2:9\n")
+    run("fit", "k", "-o", "m", "--kernel", "precomputed")
+    assert run("predict", "m", "k").stdout == "-1\n1\n"
+    assert run_json("compare", "k", "--kernel", "precomputed", "--backends", "piqp,smo")["agree"]
+    assert run_json("export", "k", "-o", "qp.npz", "--kernel", "precomputed")["n_variables"] == 2
+
+
+def test_the_options_that_refusals_name_reach_the_reader():
+    Path("gap").write_text("a,b,y\n1,2,p\n2,3,p\n3,?,q\n")
+    assert "removed the class 'q'" in run("fit", "gap", "-o", "m", "--missing", "drop", code=2).stderr
+    assert run_json("fit", "gap", "-o", "m", "--missing", "fill", "--numeric", "a")["n_rows"] == 3
+    assert run_json("predict", "m", "gap")["n_predicted"] == 3
+    assert run_json("fit", "-", "-o", "m", "--index-base", 0, input="1 1:1\n2 2:1\n")["n_features"] == 3
 
 
 def test_what_a_plug_in_prints_stays_out_of_the_json():

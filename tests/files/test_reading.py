@@ -9,9 +9,9 @@ import unicodedata
 import zipfile
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
+from saving import workbook, written
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_iris
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
@@ -29,36 +29,11 @@ SVM = "+1 1:0.5 3:-2\n-1 2:1.5\n+1\n-1 1:4 2:5 3:6\n"
 SVM_X = [[0.5, 0, -2], [0, 1.5, 0], [0, 0, 0], [4, 5, 6]]
 
 
-@pytest.fixture
-def load(tmp_path):
-    def load(content, **options):
-        path = tmp_path / "data"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read(path, **options)
-
-    return load
-
-
-def written(write):
-    buffer = io.BytesIO()
-    write(buffer)
-    return buffer.getvalue()
-
-
 def zipped(text):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("folder/data.csv", text)
     return buffer.getvalue()
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    return written(book.save)
 
 
 def european(text, separator=";"):
