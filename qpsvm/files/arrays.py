@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from qpsvm import memory
 from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files.libsvm import check_width
 from qpsvm.files.records import Matrix
 from qpsvm.files.unpacking import CELL_BYTES, NUMBER_BYTES, refusing, require
+
+INTERPRETER_BYTES = 200 << 20
 
 
 def npz(raw: bytes) -> Matrix:
@@ -23,12 +26,18 @@ def npz(raw: bytes) -> Matrix:
 
 
 def mat(raw: bytes) -> Matrix:
-    from scipy.io import loadmat, whosmat
+    """SciPy's reader can crash on a damaged file, and unpacks without limit, so it gets a process of its own."""
+    from scipy.io import loadmat
 
-    with refusing("MATLAB file", "Save it with save(..., '-v7')."):
-        entries = sum(math.prod(shape) for _, shape, kind in whosmat(io.BytesIO(raw)) if kind != "sparse")
-        require(NUMBER_BYTES * entries, f"{entries:,} values")
-        arrays = {name: array for name, array in loadmat(io.BytesIO(raw)).items() if not name.startswith("__")}
+    from qpsvm._util.worker import Worker
+
+    room = INTERPRETER_BYTES + memory.budget() / 4  # The arrays are copied on their way here.
+    with refusing("MATLAB file", "Save it with save(..., '-v7')."), Worker(1, memory=room) as worker:
+        try:
+            arrays = {k: v for k, v in worker.call(loadmat, io.BytesIO(raw)).items() if not k.startswith("__")}
+        finally:
+            if worker.peak > room:
+                raise MemoryError
         for name, array in arrays.items():
             if array.dtype.kind in "OU":  # A cell array of texts, or a matrix of characters padded with spaces.
                 arrays[name] = np.array(["".join(map(str, np.ravel(cell))).rstrip() for cell in array.flat])

@@ -25,7 +25,7 @@ _ID = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[dD]")
 _COUNTER = re.compile(r"(?i)#|(.*[\W_]|row)?(no|nr|num|number|index|idx)\.?|row|obs|case|sample|serial|record|level_0")
 
 
-def positions(table: Table, columns: Names) -> list[int]:
+def positions(table: Table, columns: Names, lists: bool = True) -> list[int]:
     """The places of columns, by name or by number: from 1, or back from -1. A text with commas may be a list."""
     given, n = [columns] if isinstance(columns, str | int) else list(columns), len(table.names)
     places = []
@@ -35,18 +35,14 @@ def positions(table: Table, columns: Names) -> list[int]:
             places.append(j)
         elif j >= 0 and str(column) == table.names[j]:
             raise InputError(f"Column {column} may be a name or a number from 1. Give its name, as in '{column}'.")
-        elif number is not None or "," in str(column):
-            places += [number - 1 if number > 0 else n + number] if number else positions(table, str(column).split(","))
+        elif number is not None:
+            places.append(number - 1 if number > 0 else n + number)
+        elif lists and "," in str(column):
+            places += positions(table, str(column).split(","))
         else:
             names = f"The columns are {listed(table.names, 20)}" if table.named else "The file has no header"
             raise InputError(f"There is no column {column!r}. {names}. A number from 1 to {n:,} also names one.")
     return places
-
-
-def position(table: Table, column: str | int) -> int:
-    if len(places := positions(table, column)) > 1:
-        raise InputError(f"The label is one column, not {column!r}.")
-    return places[0]
 
 
 def is_empty(cells: Any) -> bool:
@@ -57,19 +53,19 @@ def why_useless(table: Table, j: int, is_first: bool) -> str | None:
     """Why a column is dropped without being asked, if it is. One that may be either an id or a feature is refused."""
     name, n = table.names[j], len(table.row_numbers)
     is_id = table.named and (j in table.unnamed or _ID.fullmatch(name))
-    if not (is_id or is_first or _COUNTER.fullmatch(name)):
+    if not (is_id or (len(table.names) > 2 and (is_first or _COUNTER.fullmatch(name)))):
         return None
     values, words = table.numbers(j)
     if words.all() and is_first and is_id and j in table.unnamed and len(set(table.cells(j))) > UNIQUE_SHARE * n:
         return "row names"
-    if not (np.isfinite(values).all() and (values % 1 == 0).all()):
+    if not (np.isfinite(values).all() and (np.trunc(values) == values).all()):
         return None
-    counts, distinct = np.diff(values) == 1, np.unique(values)
+    counts, distinct = values[1:] == values[:-1] + 1, np.unique(values)
     if is_id:  # Shuffled rows keep their numbers, and stacked tables repeat them.
         return "row numbers" if len(distinct) > UNIQUE_SHARE * n or 2 * counts.sum() > n else None
     if _COUNTER.fullmatch(name) or not table.named:
-        is_run = len(distinct) == n == np.ptp(values) + 1 if table.named else counts.all() and values[0] in (0, 1)
-        return "row numbers" if is_run and n >= MANY_ROWS else None
+        is_run = np.array_equal(distinct if table.named else values, distinct[0] + np.arange(n))
+        return "row numbers" if is_run and n >= MANY_ROWS and (table.named or values[0] in (0, 1)) else None
     if n >= MANY_ROWS and values[0] == 1 and counts.all():
         raise InputError(f"Column {name!r} counts the rows. Pass --drop {name!r} for an id, else --numeric {name!r}.")
     return None
@@ -118,10 +114,8 @@ def infer(table: Table, j: int, is_label: bool) -> Any:
         return numbers(table, j, f", or {as_text}")
     if len(cells) >= MANY_ROWS and len(seen) > UNIQUE_SHARE * max(words.sum(), MANY_ROWS):
         way_out = "Name the label with --label" if is_label else f"Leave it out with --drop {name!r}"
-        raise InputError(
-            f"Column {name!r} has {len(seen):,} different texts in {counted(len(cells), 'row')}, such as "
-            f"{next(iter(seen))[:60]!r}, so nothing can be learned from it. {way_out}, or {as_text}."
-        )
+        found = f"{len(seen):,} different texts in {len(cells):,} rows, such as {next(iter(seen))[:60]!r}"
+        raise InputError(f"Column {name!r} has {found}, so nothing can be learned from it. {way_out}, or {as_text}.")
     first: dict[str, str] = {}
     for text, _ in seen.most_common():  # `Yes` and `yes` may be one category or two. Single letters are codes.
         twin = first.setdefault(fold(text), text)

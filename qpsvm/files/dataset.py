@@ -10,6 +10,7 @@ import numpy as np
 from qpsvm._util.display import counted, html_table, listed, text_table
 from qpsvm.errors import InputError
 from qpsvm.files import columns
+from qpsvm.files.columns import Names, positions
 from qpsvm.files.records import Format, Table
 from qpsvm.files.rows import absent, matrix_gaps, usable_rows
 from qpsvm.files.source import Source, name_of, naming, parse
@@ -28,14 +29,11 @@ MOST_CLASSES = 10_000  # These would be 50 million QPs, so more labels are targe
 class Dataset:
     """Training data, with an account of how it was read."""
 
-    X: Any
-    """Encoded, and never scaled. Scaling belongs to a model, so that these rows suit every model of the file."""
-    y: Any
-    """Numbers or strings. None where the file has no label."""
+    X: Any  # Encoded, and never scaled. Scaling belongs to a model, so that these rows suit every model of the file.
+    y: Any  # Numbers or strings. None where the file has no label.
     preparation: Preparation
     source: str = ""
-    notes: tuple[str, ...] = ()
-    """What was skipped, dropped or encoded."""
+    notes: tuple[str, ...] = ()  # What was skipped, dropped, filled or encoded.
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -92,10 +90,10 @@ def read(
     source: Source,
     *,
     label: str | int | bool | None = None,
-    drop: columns.Names = (),
+    drop: Names = (),
     missing: str = "error",
-    categorical: columns.Names = (),
-    numeric: columns.Names = (),
+    categorical: Names = (),
+    numeric: Names = (),
     form: Format | None = None,
 ) -> Dataset:
     """Read a file, a data frame, or a built-in data set by its name.
@@ -133,26 +131,22 @@ def _loss(data: Dataset, y: Any, keep: Any) -> str:
     return note
 
 
-def _from_table(
-    table: Table, label: Any, drop: columns.Names, categorical: columns.Names, numeric: columns.Names, missing: str
-) -> tuple[Any, Any, Any, Any, Preparation]:
+def _from_table(table: Table, label: Any, drop: Names, categorical: Names, numeric: Names, missing: str) -> Any:
     """The usable rows' features, every row's label, which rows are usable, the labels as typed, and the encoding."""
-    names, as_text, as_numbers = table.names, *(set(columns.positions(table, c)) for c in (categorical, numeric))
-    dropped = dict.fromkeys(columns.positions(table, drop), "as asked")
+    names, as_text, as_numbers = table.names, *(set(positions(table, c)) for c in (categorical, numeric))
+    dropped = dict.fromkeys(positions(table, drop), "as asked")
     kept = [j for j in range(len(names)) if j not in dropped]
-    target = None if label is False or not kept else kept[-1] if label is None else columns.position(table, label)
+    target = None if label is False or not kept else kept[-1] if label is None else positions(table, label, False)[0]
     if target is not None and (target in dropped or columns.is_empty(table.columns[target])):
         raise InputError(f"The label column {names[target]!r} is empty or dropped. Name another with --label.")
     dropped |= {j: "empty" for j in kept if columns.is_empty(table.columns[j])}
     features = [j for j in kept if j != target and j not in dropped]
     first = next((j for j in range(len(names)) if dropped.get(j) != "empty"), None)
-    guessed = set(features) - as_text - as_numbers if len(features) > 1 else ()
+    guessed = set(features) - as_text - as_numbers
     dropped |= {j: why for j in guessed if (why := columns.why_useless(table, j, j == first))}
     if not (features := [j for j in features if j not in dropped]):
-        raise InputError(
-            f"No feature is left among the columns {listed(map(repr, names))}. A table needs a feature and a label, "
-            "with a comma, semicolon, tab or space between them."
-        )
+        needed = "A table needs a feature and a label, with a comma, semicolon, tab or space between them"
+        raise InputError(f"No feature is left among the columns {listed(map(repr, names))}. {needed}.")
     readers = dict.fromkeys(as_numbers, columns.numbers) | dict.fromkeys(as_text, partial(columns.texts, literal=True))
     used = (j for j in kept if j not in dropped)
     values = {j: readers[j](table, j) if j in readers else columns.infer(table, j, j == target) for j in used}
@@ -167,7 +161,7 @@ def _from_table(
     preparation = Preparation(sum(described[j].width for j in features), described, named=table.named)
     table.notes.extend(f"dropped column {names[j]} ({why})" for j, why in sorted(dropped.items()))
     table.notes.extend(f"encoded column {c.name}, one-hot: {listed(c.categories)}" for c in described if c.categories)
-    return preparation.encode(list(values.values())), y, keep, partial(table.cells, target), preparation
+    return preparation.encode(list(values.values())), y, keep, partial(table.cells, target or 0), preparation
 
 
 def _labels(y: Any, keep: Any, typed: Callable[[list[int]], Sequence[str]] | None) -> tuple[Any, tuple[Any, ...]]:
@@ -178,7 +172,7 @@ def _labels(y: Any, keep: Any, typed: Callable[[list[int]], Sequence[str]] | Non
     if y is None or typed is None:
         return None if y is None else y[keep], ()
     y = y[keep]
-    y = y.astype(np.int64) if np.all(y % 1 == 0) and np.abs(y).max() < 2**53 else y
+    y = y.astype(np.int64) if np.all(np.trunc(y) == y) and np.abs(y).max() < 2**53 else y
     values, first = np.unique(y, return_index=True)
     spellings = typed(np.flatnonzero(keep)[first].tolist()) if len(values) <= MOST_CLASSES else ()
     return y, tuple(zip(values.tolist(), map(str.strip, spellings), strict=False))

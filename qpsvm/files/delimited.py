@@ -28,7 +28,7 @@ _OTHER_MARK = re.compile(r"\d[,\uff0c]|[,\uff0c]\d|\.\d{3}\.")  # A sign that a 
 
 
 def parse(text: str, form: Format, known: Preparation | None) -> Table:
-    text = text.replace("\0", "").rstrip("\x1a\n")
+    text = (text.replace("\0", "") if "\0" in text else text).rstrip("\x1a\n")
     separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(form.separator or "", form.separator) or _sniff(text)
     if len(separator) != 1 or separator in '"\n\r':
         raise InputError(f"The separator must be one character, tab or space, not {separator!r}.")
@@ -41,18 +41,17 @@ def parse(text: str, form: Format, known: Preparation | None) -> Table:
     return replace(arrange(_rows(text, separator), form.header, known), separator=separator)
 
 
-def _rows(text: str, separator: str) -> dict[int, Sequence[str]]:
+def _rows(text: str, separator: str) -> dict[int, Any]:
     lines = (line.replace("\t", " ").strip() if separator == " " else line.rstrip(" \n") for line in io.StringIO(text))
     # Without `strict`, one stray quote swallows the rows below it.
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
-    rows: dict[int, Sequence[str]] = {}
-    number = 1
+    rows, number = {}, 1
     try:
         for cells in reader:
             rows[number] = tuple(cells)  # The garbage collector stops visiting a tuple of strings.
             number = reader.line_num + 1
     except csv.Error as error:
-        advice = 'Inside quotes, write a quote as "".'
+        advice = 'Inside quotes, write a quote as "". Or name the --separator.'
         raise InputError(f"Row {number:,} has a stray or unclosed quote ({error}). {advice}") from None
     return rows
 
@@ -67,17 +66,18 @@ def _long_table(text: str, separator: str, form: Format, known: Preparation | No
     if '"' in text and '"' in re.sub(f'"(?<!{inside}")[^"\\n]*"(?!{inside})', "", text):
         return None  # NumPy would let a stray quote pass.
     body, places = lines[head.row_numbers[0] - 1 :], range(len(head.names))
-    load = partial(np.loadtxt, comments=None, delimiter=separator.strip(" ") or None, quotechar='"', ndmin=1)
+    load: Any = partial(np.loadtxt, comments=None, delimiter=separator.strip(" ") or None, quotechar='"', ndmin=1)
 
     @cache
     def columns(numeric: frozenset[int] = frozenset()) -> list[Any]:
         line_bytes = CELL_BYTES * (len(places) - len(numeric) + 2) + NUMBER_BYTES * len(numeric)
         require(4 * len(text) + len(body) * line_bytes, f"{len(body):,} lines")
         rows = load(body, [(str(j), float if j in numeric else object) for j in places])
-        return [rows[str(j)] if j in numeric else rows[str(j)].tolist() for j in places]
+        return [rows[str(j)].copy() if j in numeric else rows[str(j)].tolist() for j in places]
 
     def reread(j: int, rows: Sequence[int]) -> list[str]:
-        return columns()[j] if rows == range(len(body)) else list(load([body[i] for i in rows], object, usecols=j))
+        is_whole = isinstance(rows, range)
+        return columns()[j][: len(rows)] if is_whole else list(load([body[i] for i in rows], object, usecols=j))
 
     table = replace(head, row_numbers=range(head.row_numbers[0], len(lines) + 1), reread=reread)
     plain = frozenset(j for j in places if _PLAIN.fullmatch("\n".join(head.columns[j])))
@@ -91,23 +91,25 @@ def _long_table(text: str, separator: str, form: Format, known: Preparation | No
 
 
 def _sniff(text: str) -> str:
-    lines = [match[0] for match in islice(re.finditer(r"(?m)^(?!#|```).*\S.*", text), SAMPLE_LINES)]
+    lines = [match[0] for match in islice(re.finditer(r"(?m)^(?!#[# ]|```).*\S.*", text), SAMPLE_LINES)]
     lines = lines[-max(SAMPLE_CHARACTERS // len(lines[-1]), 3) :] if lines else []
     lines = [re.sub(r'"[^"]*"', '"a"', line.strip(" ")[:SAMPLE_CHARACTERS]) for line in lines]
     # Spaces separate only where nothing else does, as they are common inside names and labels.
-    marks = [mark for mark in ",;\t|" if 2 * sum(mark in line for line in lines) > len(lines)]
-    if len(marks) > 1:
+    if not (marks := [mark for mark in ",;\t|" if 2 * sum(mark in line for line in lines) > len(lines)]):
+        return " "
+    fields, cells = lines[-1].split(), re.split(f"[{''.join(marks)}]", lines[-1])
+    numbers, is_even = sum(map(bool, map(readings, fields))), len({len(line.split()) for line in lines}) == 1
+    commas = [re.fullmatch(r"[-+]?\d+,\d+([eE][-+]?\d+)?", field) for field in fields if "," in field]
+    crowded = is_even and any(is_word(cell) and not any(map(is_word, cell.split())) for cell in cells)
+    if (marks == [","] and len(commas) > 1 and all(commas)) or (marks == ["\t"] and crowded):
+        return " "  # The commas are decimal commas, or the tab is one more space among aligned numbers.
+    if all(map(is_word, cells)) and (2 * numbers > len(fields) or (numbers and is_even)):
+        marks.append(" ")
+    elif len(marks) > 1:
         import clevercsv
 
         dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=marks)
-        if not dialect or not dialect.delimiter:
-            raise InputError(f"The separator could be {' or '.join(map(repr, marks))}. Name it with --separator.")
-        return str(dialect.delimiter)
-    if marks == [","]:  # They are decimal commas if each stands inside a number of its own.
-        fields = [field for field in lines[-1].split() if "," in field]
-        if len(fields) > 1 and all(re.fullmatch(r"[-+]?\d+,\d+", field) for field in fields):
-            return " "
-    if marks == ["\t"]:  # A tab is one more space if the cells that it leaves hold several numbers.
-        crowded = [any(is_word(c) and not any(map(is_word, c.split())) for c in line.split("\t")) for line in lines]
-        return " " if 2 * sum(crowded) > len(lines) else "\t"
-    return marks[0] if marks else " "
+        marks = [dialect.delimiter] if dialect and dialect.delimiter else marks
+    if len(marks) > 1:
+        raise InputError(f"The separator could be {' or '.join(map(repr, marks))}. Name it with --separator.")
+    return marks[0]

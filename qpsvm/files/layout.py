@@ -120,10 +120,10 @@ def _is_header(rows: list[Cells], numeric: list[int], known: Preparation | None)
     names, labels = first[not first[0] :], {cells[-1].strip() for cells in below}
     renamed = first[-1] not in labels and is_word(first[-1])  # pandas numbers the columns that have no names.
     if len(names) > 1 and all(text == str(k) for k, text in enumerate(names[: len(names) - renamed])):
-        fractions = sum(any("." in cells[j] for cells in below[:HEAD_ROWS]) for j in numeric)
+        fractions = sum("." in "".join(cells) for cells in zip(*below[:HEAD_ROWS], strict=True))
         is_unlike = len(names) > 2 and (fractions > 1 or (first[-1] not in labels and len(labels) < len(below)))
         return is_unlike or not first[0] or len(names) >= LONG_COUNT or _count(first, numeric)[1] > 0 or None
-    if not numeric and len(foreign) == len(texts):
+    if not numeric and len(foreign) == len(texts) and (not known or known.named or len(below) >= MANY_ROWS):
         return True
     is_alone = len(below) >= MANY_ROWS and all(min(texts[j].values()) > 1 for j in foreign)
     return None if foreign and 2 * len(foreign) >= len(texts) and (is_alone or not numeric) else False
@@ -152,6 +152,6 @@ def _columns(body: list[Cells], numbers: list[int], names: Cells, width: int) ->
     for number, cells in zip(numbers, body, strict=True):
         if len(cells) != size and (len(cells) < size or _filled(cells[size:])):
             fault = f"{counted(len(cells), 'cell')}, but {'the header has' if names else 'other rows have'} {size:,}"
-            raise InputError(f"Row {number:,} has {fault}. Correct or delete it. Quote a cell that holds a separator.")
+            raise InputError(f"Row {number:,} has {fault}. Correct or delete it, or pass --separator or --header.")
     texts = [text for cells in body for text in cells[:size]]
     return [texts[j::size] for j in range(size)]

@@ -41,16 +41,13 @@ def parse(text: str, index_base: int | None, known: Preparation | None) -> Matri
         text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     lines = text.replace("\u2212", "-").replace("\xa0", " ").split("\n")
     numbers = [i for i, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "#", "`", "\x1a")]
-    if not numbers:
-        raise InputError("The file holds no data.")
     title = next((k for k, i in enumerate(numbers) if _COULD_BE_ROW.match(lines[i - 1])), 0)
     notes = [f"skipped the title {lines[numbers[0] - 1].strip()[:60]!r}"] if title else []
     numbers = numbers[title:]
     rows = [lines[i - 1] for i in numbers]
-    typed = [row.split(None, 1)[0].partition("#")[0] for row in rows]
-    if several := next((i for i, label in zip(numbers, typed, strict=True) if "," in label and ":" not in label), None):
-        raise InputError(f"Line {several:,} has several labels. Split a multilabel file into one file for each label.")
-    labelled = ":" not in typed[0]
+    typed = [row.split(None, 1)[0] for row in rows]
+    typed = [label.partition("#")[0] for label in typed] if "#" in text else typed
+    labelled = not typed or ":" not in typed[0]
     if not labelled and (blank := next((i for i in range(numbers[0], numbers[-1]) if not lines[i - 1].strip()), None)):
         raise InputError(f"Line {blank:,} is blank, but may be a row of zeros. Write 1:0 for that, or delete the line.")
     stream = io.BytesIO("\n".join(rows if labelled else ["0 " + row for row in rows]).encode(errors="replace"))
@@ -58,7 +55,7 @@ def parse(text: str, index_base: int | None, known: Preparation | None) -> Matri
         X, y = load_svmlight_file(stream, zero_based=True)
     except (ValueError, OverflowError) as error:
         k = stream.getvalue().count(b"\n", 0, stream.tell() - 1)
-        raise InputError(f"Line {numbers[k]:,}: {_explain(error)}") from None
+        raise InputError(f"Line {numbers[k]:,}: {_explain(error, typed[k])}") from None
     if X.nnz:
         widest = np.searchsorted(X.indptr, X.indices.argmax(), side="right") - 1
         check_width(X.shape[1] - 1, X.nnz, f"Line {numbers[widest]:,}")
@@ -78,16 +75,12 @@ def _first_index(X: sparse.csr_matrix, stated: int | None, known: Preparation | 
             raise InputError("It uses feature index 0, so --index-base cannot be 1.")
         return int(stated)
     if uses_zero and trained == 1:
-        raise InputError(
-            "It uses feature index 0, but the training file was read as counting from 1. If both count from 0, "
-            "train again with --index-base 0. If only this one does, predict with --index-base 0."
-        )
+        advice = "If both count from 0, train again with --index-base 0. If only this one does, predict with it"
+        raise InputError(f"It uses feature index 0, but the training file was read as counting from 1. {advice}.")
     takes_matrix = known and not any(column.categories for column in known.columns)
     if known and takes_matrix and trained is None and X.nnz and not uses_zero and X.shape[1] - 1 != known.n_features:
-        raise InputError(
-            f"Its indices run from {X.indices.min():,} to {X.shape[1] - 1:,}, so the model's {known.n_features:,} "
-            "features may count from 0, as scikit-learn writes them, or from 1. Pass --index-base 0 or --index-base 1."
-        )
+        doubt = f"Its indices, {X.indices.min():,} to {X.shape[1] - 1:,}, may count from 0 or from 1"
+        raise InputError(f"{doubt}. Pass --index-base 0, as scikit-learn writes them, or --index-base 1.")
     return int(not uses_zero) if trained is None else trained
 
 
@@ -97,7 +90,9 @@ def check_width(index: int, n_values: int, where: str) -> None:
         raise InputError(f"{where} has feature index {index:,}, above {limit:,}. Number the features consecutively.")
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception, label: str) -> str:
+    if "," in label and ":" not in label:
+        return "it has several labels. Split a multilabel file into one file for each label."
     if isinstance(error, OverflowError):
         return "a feature index is beyond 2,147,483,647. Correct it, or number the features consecutively."
     if "sorted" in str(error):

@@ -96,13 +96,10 @@ def _prepared(model: Model, known: Preparation, X: Any, records: Table | Matrix)
     extra.data[np.isnan(extra.data)] = 0
     norm = np.sqrt(extra.power(2).sum(axis=1)) if kernel.name == "rbf" else abs(extra).sum(axis=1)
     f = model.expansion
-    vectors, X = _beside(f.vectors, np.zeros(len(f.support))), _beside(X, norm)
+    vectors = sparse.hstack([sparse.csr_array(f.vectors), np.zeros((len(f.support), 1))], "csr")
+    X = sparse.hstack([sparse.csr_array(X), norm[:, None]], "csr")
     wider = replace(f, vectors=vectors, shift=None if f.shift is None else np.append(f.shift, 0))
     return replace(model, expansion=wider, n_features=d + 1), X
-
-
-def _beside(X: Any, column: Any) -> Any:
-    return sparse.hstack([X, sparse.csr_array(column[:, None])], "csr") if sparse.issparse(X) else np.c_[X, column]
 
 
 def _from_table(table: Table, model: Model, known: Preparation, label: Any, kept: list[int], missing: str) -> Any:
@@ -111,7 +108,7 @@ def _from_table(table: Table, model: Model, known: Preparation, label: Any, kept
         if len(table.names) < known.n_features:
             raise InputError(f"It has {counted(len(table.names), 'column')}, but the model has {known.n_features:,}.")
         known = _with_columns(known, map(str, range(1, known.n_features + 1)))
-    target = None if label is None else columns.position(table, label)
+    target = None if label is None else columns.positions(table, label, lists=False)[0]
     if table.named and known.named:
         places = known.locate(table.names)
         found = find_names((column.name for column in known.columns if column.role == "label"), table.names)
@@ -145,11 +142,11 @@ def _by_position(table: Table, model: Model, known: Preparation, target: int | N
     else:
         takes = f"{len(known.columns):,} in their order, or just its {counted(len(known.inputs), 'feature column')}"
         raise InputError(f"It has {counted(len(places), 'column')} and no names. Expected the training file's {takes}.")
-    label, other = (next((j for j in each if each[j] == "label"), target) for each in (layouts[0], layouts[-1]))
-    if label != other and label is None and (model.classes is None or -1 not in _as_classes(model, table.cells(other))):
+    label, other = (next((j for j in each if each[j] == "label"), -1) for each in (layouts[0], layouts[-1]))
+    if label < 0 <= other and (model.classes is None or -1 not in _as_classes(model, table.cells(other))):
         advice = f"If it is the label, pass --label {other + 1}. If not, remove the columns that training dropped"
         raise InputError(f"Column {other + 1} may be the label or a feature. {advice}.")
-    return [j for j, role in layouts[0].items() if role == "feature"], label
+    return [j for j, role in layouts[0].items() if role == "feature"], target if label < 0 else label
 
 
 def _as_classes(model: Model, y: Any) -> Any:

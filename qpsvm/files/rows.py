@@ -13,7 +13,8 @@ from qpsvm.errors import InputError
 from qpsvm.files.records import Matrix, Table
 
 ROUNDING = 5e-3  # Of a figure that is shown with three digits.
-_CAPTION = re.compile(r"(?i)\s*((grand )?totals?|sum|mean|average)\s*:?\s*")
+FEW_ROWS = 10  # Among fewer, a last row may be their sum by chance.
+_CAPTION = re.compile(r"(?i)\s*+((grand )?total[es]?|sum(me|a)?|gesamt|somme|итого|合[计計]|mean|average)\s*+([:(].*)?")
 
 
 def without_totals(table: Table) -> Table:
@@ -22,18 +23,18 @@ def without_totals(table: Table) -> Table:
     texts = [cells for cells in table.columns if isinstance(cells, list)]
     while n > 2 and any(_CAPTION.fullmatch(cells[n - 1]) and cells.count(cells[n - 1]) == 1 for cells in texts):
         n -= 1
-    captioned, n, signs = n < size, min(n, size - 1), 0
+    captioned, n, votes = n < size, min(n, size - 1), 0
     for j in range(len(table.columns)):
         with suppress(InputError), np.errstate(all="ignore"):  # The column may yet be dropped.
             body, last = (part[np.isfinite(part)] for part in np.split(table.numbers(j)[0], [n]))
             if len(body) and len(last):
-                is_sum, is_mean = np.isclose(last[:, None], [body.sum(), body.mean()], ROUNDING, 0).any(axis=0)
+                is_sum, is_mean = (np.isclose(last, each, ROUNDING, 0).any() for each in (body.sum(), body.mean()))
                 if not (is_sum or captioned):
                     return table
-                signs += int(is_sum or is_mean if captioned else abs(last[0]) > 2 * abs(body).max())
-    if captioned and not signs:
+                votes += (1 if is_sum or is_mean else -1) if captioned else int(abs(last[0]) > 2 * abs(body).max())
+    if captioned and votes <= 0:
         raise InputError(f"Row {table.row_numbers[n]:,} is captioned as a total, but is none. Delete or rename it.")
-    if not captioned and signs < 2:
+    if not captioned and (n < FEW_ROWS or not votes):
         return table
     table.notes.append(f"skipped the totals in row {listed(table.row_numbers[n:])}")
     return replace(table, columns=[cells[:n] for cells in table.columns], row_numbers=table.row_numbers[:n])

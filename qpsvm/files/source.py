@@ -24,8 +24,8 @@ def is_built_in(source: Source) -> bool:
 
 
 def name_of(source: Source) -> str:
-    is_path = isinstance(source, str | os.PathLike)
-    return f"the built-in {source}" if is_built_in(source) else str(source) if is_path else "the data frame"
+    name = str(source) if isinstance(source, str | os.PathLike) else "the data frame"
+    return f"the built-in {name}" if is_built_in(source) else name
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from typing import Any
 from qpsvm import memory
 from qpsvm.errors import InputError, QPSVMError, TooLargeError
 
-CHUNK = 1 << 22
+CHUNK = 1 << 23
 COPIES = 4  # Of its own size, the least memory in which a file is parsed: its bytes, text, lines and numbers.
 MOST_RATIO, ANY_RATIO_BELOW = 1000, 64 << 20  # Real data shrinks 3 to 100 times. Little but a constant shrinks more.
 CELL_BYTES, NUMBER_BYTES = 100, 32  # A short text with the lists that point to it, and a float64 with its copies.
@@ -39,8 +39,10 @@ def refusing(what: str, advice: str) -> Iterator[None]:
 def content(source: str | os.PathLike[str]) -> tuple[bytes, list[str]]:
     """The bytes, and the members if they are an archive of several files."""
     try:
-        with open(Path(source).expanduser(), "rb") if source != "-" else nullcontext(sys.stdin.buffer) as file:
-            raw = read_all(file)
+        path = Path(source).expanduser()
+        with nullcontext(sys.stdin.buffer) if source == "-" else path.open("rb") as file:
+            _check_size(size := 0 if source == "-" else path.stat().st_size, None)
+            raw = file.read() if size else read_all(file)  # A pipe has no size.
     except OSError as error:
         raise InputError(f"{error.strerror}. Cannot read it, and it is no built-in data set, such as iris.") from None
     with refusing("compressed file", "Get a new copy."):
@@ -59,7 +61,7 @@ def read_all(file: Any, packed: io.BytesIO | None = None) -> bytes:
     """All that a file gives, checked as it grows. `packed` is what it is being unpacked from."""
     whole = io.BytesIO()
     while whole.write(file.read(CHUNK)):
-        _check_size(whole.tell(), packed and packed.tell())
+        _check_size(whole.tell(), packed.tell() if packed else None)
     return whole.getvalue()
 
 
@@ -70,4 +72,5 @@ def _check_size(size: int, packed: int | None) -> None:
 
 
 def require(n_bytes: int, what: str) -> None:
-    memory.require(n_bytes, f"Reading {what}", "Use fewer rows, or a machine with more memory.")
+    if not memory.fits(n_bytes):
+        memory.require(n_bytes, f"Reading {what}", "Use fewer rows, or a machine with more memory.")

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from dataclasses import replace
+from typing import Any
 from xml.etree.ElementTree import fromstring
 
 from qpsvm._util.display import listed
@@ -16,7 +17,8 @@ from qpsvm.preparation.cells import AMBIGUOUS
 
 MOST_EMPTY, ANY_AREA_BELOW = 100, 1 << 20  # Empty cells for each filled one, beyond which a cell has gone astray.
 
-_FILLED = re.compile(rb' r="([A-Z]{1,3})(\d+)"[^>/]*>')
+_COLUMN = re.compile(rb'r="([A-Z]{1,9}+)\d++"[^>/]*+>')  # Of a filled cell.
+_ROW = re.compile(rb'r="[A-Z]++(\d++)"[^>/]*+>(?:[^r]*+r="[A-Z]++\1")*+')  # The same, once for the cells of a row.
 _UNCOMPUTED = re.compile(rb' r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
 
 
@@ -38,7 +40,7 @@ def parse(raw: bytes, form: Format, known: Preparation | None) -> Table:
             raise InputError("No visible sheet holds data.")
         if place := uncomputed[(sheet := tables[0]).name]:
             raise InputError(f"Cell {place} has a formula but no value. Open the file in a spreadsheet and save it.")
-        values = enumerate(sheet.to_python(preserve_errors=True), (sheet.start or (0, 0))[0] + 1)
+        values: Any = enumerate(sheet.to_python(preserve_errors=True), (sheet.start or (0, 0))[0] + 1)
     table = arrange({number: tuple(map(_text, row)) for number, row in values}, form.header, known)
     return replace(table, notes=[f"read the sheet {sheet.name!r}"] * (len(sheets) > 1) + table.notes)
 
@@ -52,13 +54,11 @@ def _inspect(raw: bytes, sheet: str) -> str | None:
     key = next(value for name, value in entry.items() if name.endswith("}id"))
     path = next(link.attrib["Target"] for link in links if link.get("Id") == key)
     xml = read_all(archive.open(path[1:] if path.startswith("/") else f"xl/{path}"))
-    if filled := _FILLED.findall(xml):
-        letters = max({column for column, _ in filled}, key=lambda column: (len(column), column)).decode()
-        bottom = max(map(int, {row for _, row in filled}))
-        area = bottom * sum((ord(letter) - 64) * 26**k for k, letter in enumerate(reversed(letters)))
-        what = f"The sheet {sheet!r} reaches {letters}{bottom}"
+    if filled := _COLUMN.findall(xml):
+        letters, bottom = max(set(filled), key=lambda name: (len(name), name)), max(map(int, _ROW.findall(xml)))
+        area = bottom * sum((letter - 64) * 26**k for k, letter in enumerate(reversed(letters)))
         if area > max(ANY_AREA_BELOW, MOST_EMPTY * len(filled)):
-            raise TooLargeError(f"{what}, but has only {len(filled):,} filled cells. Delete any that are astray.")
+            raise TooLargeError(f"Sheet {sheet!r} reaches {letters.decode()}{bottom}. Delete its stray cells.")
         require(2 * CELL_BYTES * area, f"{area:,} cells")
     formula = _UNCOMPUTED.search(xml) if b"<f" in xml else None
     return formula[1].decode() if formula else None

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -86,9 +87,11 @@ def _plain_numbers(cells: Sequence[str]) -> Any:
     joined = "".join(cells)
     if "," in joined and "." not in joined and "\0" not in joined:
         cells, joined = "\0".join(cells).replace(",", ".").split("\0"), joined.replace(",", ".")
-    try:
-        values = np.array(cells if MISSING.isdisjoint(cells) else ["nan" if c in MISSING else c for c in cells], float)
-    except ValueError:
+    for spelled in (cells, ("nan" if text in MISSING else text for text in cells)):
+        with suppress(ValueError):
+            values = np.fromiter(map(float, spelled), float, len(cells))
+            break
+    else:
         return None
     is_doubtful = "." in joined and all(AMBIGUOUS.fullmatch(text.strip()) for text in cells if "." in text)
     return None if is_doubtful or "_" in joined else values  # Python would read the code 1_2 as twelve.

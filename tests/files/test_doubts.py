@@ -16,9 +16,9 @@ SHEET = [list(FRAME), *FRAME.values.tolist()]
 SUMS, MEANS = IRIS.data.sum(axis=0).round(1).tolist(), IRIS.data.mean(axis=0).round(2).tolist()
 
 REFUSED = {
-    "multilabel": ("1,2 1:3\n1,3 1:4\n1 1:0\n2 1:1\n", "Line 1 .*multilabel"),
+    "multilabel": ("1,2 1:3\n1,3 1:4\n1 1:0\n2 1:1\n", "Line 1: .*multilabel"),
     "only multilabel": ("1,2,3 1:3 2:1\n1,3,4 1:4\n", "multilabel"),
-    "multilabel far down": ("1 1:1\n" * 300 + "1,2 1:3\n", "Line 301 .*multilabel"),
+    "multilabel far down": ("1 1:1\n" * 300 + "1,2 1:3\n", "Line 301: .*multilabel"),
     "a word for a label": ("cat 1:3\n1 1:0\n2 1:1\n", "Line 1: 'cat'"),
     "mostly damaged LIBSVM rows": ("1 1=3 2=4\n2 1=5 2=6\n1 1:0 2:1\n", "Line 1: .*LIBSVM"),
     "a row cut short": ("5.1,3.5\n" + BODY, "Row 1 has 2 cells"),
@@ -81,7 +81,7 @@ def test_a_feature_that_resembles_an_id_stays(name, values):
     [
         [[*SUMS, "Total"]],
         [["TOTAL:", *SUMS[1:], None]],
-        [[*SUMS, "Итого"]],
+        [[*SUMS, "Yhteensä"]],
         [[], [*SUMS, None]],
         [[*SUMS, "Sum"], [*MEANS, "Average"]],
     ],
@@ -95,6 +95,7 @@ def test_totals_are_left_out_and_said(load, last):
 
 def test_a_last_row_that_only_resembles_totals_stays(load):
     assert len(load("a,b,y\n1,1,p\n2,2,q\n3,3,r\n").y) == 3
+    assert len(load("a,b,y\n1,1,p\n2,2,q\n3,3,p\n4,4,q\n10,10,p\n").y) == 5
     assert len(load("a,y\n1,average\n3,good\n2,average\n").y) == 3
 
 
@@ -103,6 +104,10 @@ def test_aligned_columns_with_a_tab_before_the_last_are_split_at_both(load, rows
     text = '18.0   8   307.0      3504.\t"ford, torino"\n25.0   4   ?          2046.\t"vw"\n' * rows
     data = load(text, label=1, drop=3)
     assert (data.X[:2].tolist(), data.y[:2].tolist()) == ([[8, 3504, 1, 0], [4, 2046, 0, 1]], [18, 25])
+
+
+def test_a_table_of_tabs_may_have_a_column_of_spaced_numbers(load):
+    assert load("phone\tx\ty\n020 79 18\t1\tp\n020 79 19\t2\tq\n", drop="phone").X.tolist() == [[1], [2]]
 
 
 def test_a_class_that_dropping_removes_is_named(load):

@@ -74,6 +74,7 @@ def sparse_file(kind):
     return io.BytesIO(written(lambda file: sparse.save_npz(file, sparse.coo_array(X).asformat(kind))))
 
 
+MAT = written(lambda file: savemat(file, {"X": X}))
 BROKEN = {
     "an index beyond the shape": (npz("csr", indices=[0, 1, 0, 10**6]), "indices must be <"),
     "a negative index": (npz("csc", indices=[0, -9, 1, 2]), "indices must be >="),
@@ -85,6 +86,7 @@ BROKEN = {
     "a matrix of labels": (npz("csr", y=np.ones((3, 3))), r"\(3, 3\)"),
     "MATLAB's HDF5": (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400), "-v7"),
     "MATLAB's other arrays": (written(lambda file: savemat(file, {"a": X, "b": X, "c": X})), "Expected a matrix"),
+    "a type that MATLAB lacks": (MAT[:176] + b"\xee" + MAT[177:], "MATLAB file is damaged"),
     "Parquet cut short": (pd.DataFrame(X).to_parquet()[:-20], "Parquet file is damaged"),
     "an undeclared ARFF value": (ARFF.replace("1.5,2", "1.5,3"), "line 10"),
     "an ARFF word for a number": (ARFF.replace("1.5,2", "abc,2"), "line 10"),

@@ -73,7 +73,7 @@ def damaged_text(rng, text):
 
 
 def damaged_array(rng, array):
-    edited = array.astype(np.int64).ravel() if array.dtype.kind in "iuf" and array.size else np.zeros(1, np.int64)
+    edited = array.astype(np.int64).ravel() if array.dtype.kind in "iu" and array.size else np.zeros(1, np.int64)
     edited[rng.randrange(edited.size)] = rng.choice(NUMBERS)
     other_type = np.zeros(array.shape, rng.choice(["?", "f2", "c8", "S2", "U1", "M8[D]", "u8", "i4,i4"]))
     return rng.choice([edited, edited, edited[1:], array[..., None], array.T, np.array(np.nan), other_type])

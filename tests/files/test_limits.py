@@ -76,6 +76,13 @@ def test_what_would_pass_the_budget_is_refused_within_it(save, peak, monkeypatch
     assert peak() < 64
 
 
+def test_a_matlab_file_is_stopped_while_it_unpacks(load, monkeypatch):
+    content = written(lambda file: savemat(file, {"X": np.zeros((MIB, 200), "i1")}, do_compression=True))
+    monkeypatch.setenv("QPSVM_MEMORY_GIB", "0.1")
+    with pytest.raises(TooLargeError, match="MATLAB file does not fit"):
+        load(content)
+
+
 @pytest.mark.parametrize("cell", ["Z1048576", "XFD9000"])
 def test_a_stray_cell_is_named_before_its_rectangle_is_made(load, cell):
     book = book_of(data=[["x", "y"], [1, "p"]])

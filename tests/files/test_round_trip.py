@@ -97,6 +97,8 @@ def read_or_settled(load, content, **truth):
 )
 def test_pandas_text_is_read_back(load, frame, marks, header, index, quoting, end, encoding, pack):
     separator, decimal = marks
+    if separator == " ":  # In aligned text, a tab is a space.
+        frame = frame.replace("e\tf", "e f")
     options = {"header": header, "index": index and header, "quoting": quoting, "lineterminator": end}
     content = pack(frame.to_csv(sep=separator, decimal=decimal, **options).encode(encoding))
     assert_holds(read_or_settled(load, content, header=header, separator=separator, decimal=decimal), frame)
@@ -160,11 +162,19 @@ def test_arrays_are_read_back(load, matrix, kind, compressed, pack):
     writers = [
         lambda file: (np.savez_compressed if compressed else np.savez)(file, X=X, y=y),
         lambda file: np.savez(file, y, np.asfortranarray(X)),
-        lambda file: savemat(file, {"X": X, "Y": y}, do_compression=compressed),
-        lambda file: savemat(file, {"data": sparse.csc_array(X, dtype=float), "labels": y}, oned_as="column"),
         lambda file: sparse.save_npz(file, sparse.coo_array(X).asformat(kind), compressed),
     ]
     for write in writers:
         data = load(pack(written(write)))
         np.testing.assert_array_equal(sparse.csr_array(data.X).toarray(), X)
         np.testing.assert_array_equal(data.y, None if write is writers[-1] else y)
+
+
+@settings(several, max_examples=settings().max_examples // 2)  # Each starts a process.
+@given(matrix=matrices(), is_sparse=st.booleans(), compressed=st.booleans(), vector=one_of(["row", "column"]))
+def test_matlab_s_arrays_are_read_back(load, matrix, is_sparse, compressed, vector):
+    X, y = matrix
+    arrays = {"X": sparse.csc_array(X, dtype=float) if is_sparse else X, "Y": y}
+    data = load(written(lambda file: savemat(file, arrays, do_compression=compressed, oned_as=vector)))
+    np.testing.assert_array_equal(sparse.csr_array(data.X).toarray(), X)
+    np.testing.assert_array_equal(data.y, y)
