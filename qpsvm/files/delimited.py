@@ -17,13 +17,12 @@ from qpsvm.files.layout import HEAD_ROWS, arrange
 from qpsvm.files.records import Format, Table
 from qpsvm.files.unpacking import CELL_BYTES, NUMBER_BYTES, require
 from qpsvm.preparation import Preparation
-from qpsvm.preparation.cells import is_word, readings
+from qpsvm.preparation.cells import PLAIN, is_word, readings
 
 SAMPLE_LINES = 60  # Enough to outnumber a title.
 SAMPLE_CHARACTERS = 20_000  # Sniffing tries every dialect on the sample, so wide rows are limited too.
 HEAD_LINES = 2 * HEAD_ROWS  # Room for the longest title, and as many rows again.
 
-_PLAIN = re.compile(r"(?: *+[-+]?[\d.]++(?:[eE][-+]?\d++)? *+(?:\n|$))++")
 _OTHER_MARK = re.compile(r"\d[,\uff0c]|[,\uff0c]\d|\.\d{3}\.")  # A sign that a point may mark thousands.
 
 
@@ -80,7 +79,7 @@ def _long_table(text: str, separator: str, form: Format, known: Preparation | No
         return columns()[j][: len(rows)] if is_whole else list(load([body[i] for i in rows], object, usecols=j))
 
     table = replace(head, row_numbers=range(head.row_numbers[0], len(lines) + 1), reread=reread)
-    plain = frozenset(j for j in places if _PLAIN.fullmatch("\n".join(head.columns[j])))
+    plain = frozenset(j for j in places if all(map(PLAIN.fullmatch, head.columns[j])))
     with suppress(ValueError):
         if plain and (form.decimal or ("," if separator == ";" else ".")) == ".":
             texts = (cells for cells in columns(plain) if isinstance(cells, list))

@@ -9,7 +9,7 @@ from qpsvm._util.display import counted, listed
 from qpsvm.errors import InputError
 from qpsvm.files.records import Table
 from qpsvm.preparation import Preparation
-from qpsvm.preparation.cells import ERROR, MISSING, is_word, readings, tidy
+from qpsvm.preparation.cells import ERROR, MISSING, PLAIN, is_word, readings, tidy
 
 HEAD_ROWS = 100  # The header is sought this far down.
 MANY_ROWS = 20  # From here on, a pattern that holds in every row is no accident.
@@ -70,7 +70,7 @@ def _filled(cells: Cells) -> list[str]:
 def _count(cells: Cells, places: Sequence[int]) -> tuple[int, int]:
     """How many of these cells hold a number or a failed formula, and how many a word."""
     present = [cells[j] for j in places if j < len(cells) and cells[j].strip() not in MISSING]
-    values = sum(bool(readings(text) or ERROR.fullmatch(text)) for text in present)
+    values = sum(bool(PLAIN.fullmatch(text) or readings(text) or ERROR.fullmatch(text)) for text in present)
     return values, len(present) - values
 
 

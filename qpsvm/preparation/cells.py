@@ -13,6 +13,7 @@ NULL = "<NA>"  # A data frame's missing value, as a text.
 # "None" and "-" are left out: they are as often a category.
 MISSING = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", NULL, "NaN", "nan", "NAN", "NULL", "null"})
 ERROR = re.compile(r"#(REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC)!|#NAME\?")  # What a spreadsheet's failed formula gives.
+PLAIN = re.compile(r" *[-+]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][-+]?[0-9]{1,4})? *")  # As programs write numbers.
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # A thousand in one country, and little over one in another.
 
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\u200b\ufeff]")  # Colour codes and zero-width spaces, from copied text.
