@@ -23,6 +23,7 @@ SAMPLE_LINES = 60  # Enough to outnumber a title.
 SAMPLE_CHARACTERS = 20_000  # Sniffing tries every dialect on the sample, so wide rows are limited too.
 HEAD_LINES = 2 * HEAD_ROWS  # Room for the longest title, and as many rows again.
 
+_OPAQUE = re.compile(r'"[^"]*"|[^\s,;|"]{40,}')  # Quotes hide marks, and CleverCSV is quadratic in a word's length.
 _OTHER_MARK = re.compile(r"\d[,\uff0c]|[,\uff0c]\d|\.\d{3}\.")  # A sign that a point may mark thousands.
 
 
@@ -92,7 +93,7 @@ def _long_table(text: str, separator: str, form: Format, known: Preparation | No
 def _sniff(text: str) -> str:
     lines = [match[0] for match in islice(re.finditer(r"(?m)^(?!#[# ]|```).*\S.*", text), SAMPLE_LINES)]
     lines = lines[-max(SAMPLE_CHARACTERS // len(lines[-1]), 3) :] if lines else []
-    lines = [re.sub(r'"[^"]*"', '"a"', line.strip(" ")[:SAMPLE_CHARACTERS]) for line in lines]
+    lines = [_OPAQUE.sub('"a"', line.strip(" ")[:SAMPLE_CHARACTERS]) for line in lines]
     # Spaces separate only where nothing else does, as they are common inside names and labels.
     if not (marks := [mark for mark in ",;\t|" if 2 * sum(mark in line for line in lines) > len(lines)]):
         return " "

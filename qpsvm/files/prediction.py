@@ -134,14 +134,14 @@ def _by_position(table: Table, model: Model, known: Preparation, target: int | N
     """Without names, the columns are the training file's in order, less perhaps the label or the dropped ones."""
     roles = [column.role for column in known.columns if target is None or column.role != "label"]
     shapes = [[role for role in roles if role not in absent_roles] for absent_roles in MAY_BE_ABSENT]
-    for new in ([], kept):  # A kept column is one that training dropped, or else one that it lacked.
-        places = [j for j in range(len(table.names)) if j != target and j not in new]
-        layouts = [dict(zip(places, shape, strict=True)) for shape in shapes if len(shape) == len(places)]
-        if layouts := [each for each in layouts if all(each.get(j) != "feature" for j in kept)]:
-            break
-    else:
+    every = [j for j in range(len(table.names)) if j != target]
+    whole, unkept = (
+        [dict(zip(places, shape, strict=True)) for shape in shapes if len(shape) == len(places)]
+        for places in (every, [j for j in every if j not in kept])
+    )  # A kept column is likeliest one that training dropped, then one that it lacked, and then a feature.
+    if not (layouts := [each for each in whole if "feature" not in map(each.get, kept)] or unkept + whole):
         takes = f"{len(known.columns):,} in their order, or just its {counted(len(known.inputs), 'feature column')}"
-        raise InputError(f"It has {counted(len(places), 'column')} and no names. Expected the training file's {takes}.")
+        raise InputError(f"It has {counted(len(every), 'column')} and no names. Expected the training file's {takes}.")
     label, other = (next((j for j in each if each[j] == "label"), -1) for each in (layouts[0], layouts[-1]))
     if label < 0 <= other and (model.classes is None or -1 not in _as_classes(model, table.cells(other))):
         advice = f"If it is the label, pass --label {other + 1}. If not, remove the columns that training dropped"

@@ -44,7 +44,7 @@ def content(source: str | os.PathLike[str]) -> tuple[bytes, list[str]]:
             _check_size(size := 0 if source == "-" else path.stat().st_size, None)
             raw = file.read() if size else read_all(file)  # A pipe has no size.
     except OSError as error:
-        raise InputError(f"{error.strerror}. Cannot read it, and it is no built-in data set, such as iris.") from None
+        raise InputError(f"{error.strerror}. Cannot read it as a file, or as a built-in set such as iris.") from None
     with refusing("compressed file", "Get a new copy."):
         if unpack := next((unpack for magic, unpack in _UNPACK.items() if raw.startswith(magic)), None):
             raw = read_all(unpack(packed := io.BytesIO(raw)), packed)

@@ -299,3 +299,11 @@ def test_a_kernel_file_with_a_wrong_id_is_refused(load):
 def test_a_kept_column_is_as_it_was_typed_and_never_a_feature(model, save, text):
     result = files.predict(model, save(text), keep="1")
     assert (result.kept, result.lines) == ({"1": ["007"]}, ["нет"])
+
+
+def test_a_kept_column_without_a_name_is_a_new_id_or_a_feature_as_the_label_shows(train, save):
+    model = train("0,5,1\n5,0,2\n")
+    assert files.predict(model, save("77,5,0\n78,0,5\n"), keep=1).lines == ["2", "1"]
+    with pytest.raises(InputError, match="--label 3"):
+        files.predict(model, save("0,5,1\n5,0,2\n"), keep=1)
+    assert files.predict(model, save("0,5,1\n5,0,2\n"), keep=1, label=3).lines == ["1", "2"]
