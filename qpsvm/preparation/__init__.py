@@ -119,7 +119,8 @@ class Preparation:
             j = places[empty.argmax()]
             name = repr(self.feature_names[j]) if self.feature_names else f"{j + 1:,}"
             raise InputError(f"Feature {name} is missing in every row, so it has no median. Leave it out.")
-        pairs = zip(places.tolist(), np.nanmedian(X, axis=0).tolist(), strict=True)
+        medians = 2 * np.nanmedian(X / 2, axis=0)  # The sum of the two middle values could overflow.
+        pairs = zip(places.tolist(), medians.tolist(), strict=True)
         return replace(self, medians=tuple((j, median) for j, median in pairs if median))
 
     def with_kernel(self, X: Any, kernel: object) -> Preparation:
