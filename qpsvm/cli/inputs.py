@@ -15,6 +15,7 @@ from qpsvm.errors import InputError
 from qpsvm.files.source import is_built_in
 
 DEFAULTS = {name: parameter.default for name, parameter in signature(Task).parameters.items()}
+READING = ("label", "drop", "categorical", "numeric", "missing")
 TAKES = {
     "formulation": {name: formulation.options for name, formulation in FORMULATIONS.items()},
     "kernel": {"poly": ("degree", "coef0"), "sigmoid": ("coef0",)},
@@ -32,7 +33,7 @@ def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str,
     given = {name: value for name, value in options.items() if value is not None}
     if given.pop("no_label") and given.setdefault("label", False) is not False:
         raise InputError("--label and --no-label contradict each other.")
-    reading = {name: given.pop(name) for name in ("label", "drop", "categorical", "missing") if name in given}
+    reading = {name: given.pop(name) for name in READING if name in given}
     data = files.read(source, form=form, **reading)
     if "scale" in given:
         data = replace(data, notes=(*data.notes, f"scaled {given['scale']}"))

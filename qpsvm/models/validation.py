@@ -74,13 +74,21 @@ def _classes_fit(model: dict[str, Any]) -> bool:
 
 
 def _columns_fit(model: dict[str, Any]) -> bool:
-    preparation, per_feature = model["preparation"], [model["feature_names"]]
-    if preparation is not None:
-        per_feature += [preparation.feature_names or ()] * bool(preparation.columns)
-        per_feature += [preparation.center, preparation.spread] * (preparation.scale is not None)
-        if preparation.scale not in (None, *SCALES) or preparation.n_features != model["n_features"]:
-            return False
-    return all(each is None or len(each) == model["n_features"] for each in per_feature)
+    names, preparation, d = model["feature_names"], model["preparation"], model["n_features"]
+    return (names is None or len(names) == d) and (preparation is None or _preparation_fits(preparation, d))
+
+
+def _preparation_fits(preparation: Preparation, model_features: int) -> bool:
+    d, ids = preparation.n_features, preparation.kernel_ids
+    per_feature: list[Any] = [preparation.feature_names or ()] * bool(preparation.columns)
+    per_feature += [preparation.center, preparation.spread] * (preparation.scale is not None)
+    return (
+        preparation.scale in (None, *SCALES)
+        and (len(ids) or d) == model_features
+        and all(len(each) == d for each in per_feature)
+        and all(0 <= place < d for place in (*ids, *dict(preparation.medians)))
+        and all(column.commonest in (None, *(column.categories or ())) for column in preparation.columns)
+    )
 
 
 def _is_finite(array: Any, shape: tuple[int, ...]) -> bool:

@@ -15,16 +15,15 @@ import qpsvm
 from qpsvm._util.arrays import checked_csr
 from qpsvm._util.display import listed
 from qpsvm.models.labels import row_weights
-from qpsvm.preparation import scaled
 from qpsvm_bench._support.settings import Listed, Settings, checked
 from qpsvm_bench._support.synthetic import Synthetic
 from qpsvm_bench.study.versions import identity
 
-NOT_AXES = ("drop", "categorical", "positive", "sample_weight", "X", "y")
+NOT_AXES = ("drop", "categorical", "numeric", "positive", "sample_weight", "X", "y")
 """Their one value is itself a list."""
 OPTIONS = {name for name, each in signature(qpsvm.Task).parameters.items() if each.kind is each.KEYWORD_ONLY}
-READING = {"label", "drop", "categorical", "missing"}
-FORM = {"header", "separator", "decimal", "encoding", "sheet"}
+READING = {"label", "drop", "categorical", "numeric", "missing"}
+FORM = {"header", "separator", "decimal", "encoding", "sheet", "index_base"}
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,14 @@ class _Table(Settings):
     label: str | bool | int | None = None
     drop: tuple[str | int, ...] | str | int = ()
     categorical: tuple[str | int, ...] | str | int = ()
+    numeric: tuple[str | int, ...] | str | int = ()
     missing: str = "error"
     header: bool | None = None
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    index_base: int | None = None
     scale: str | None = None
     rows: int | None = Field(None, ge=2)
     positive: Annotated[list[Any], Listed] | None = None
@@ -133,7 +134,7 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
     if table.data is not None:
         data = read(table)
         typed = {text: label for label, text in data.preparation.spellings}
-        X, y = scaled(data.X, table.scale), data.y
+        X, y = data.matrix(table.scale, table.kernel), data.y
     elif unused := sorted({"scale", *READING, *FORM} & set(given)):
         raise qpsvm.InputError(f"{unused[0]!r} says how to read 'data', which this problem does not have.")
     elif table.generate is not None:
