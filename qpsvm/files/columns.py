@@ -22,7 +22,8 @@ Names = str | int | Iterable[str | int]
 
 _MEASURE = re.compile(r"[^\w]*\d+[.,]\d+\D*|[-+\d.,]+\s[-+\d.,\s]+")  # Such as `5.1 cm`, or two numbers in one cell.
 _ID = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[dD]")
-_COUNTER = re.compile(r"(?i)#|(.*[\W_]|row)?(no|nr|num|number|index|idx)\.?|row|obs|case|sample|serial|record|level_0")
+_ROW_NOUNS = "row|obs|case|sample|serial|record|patient|subject|participant|respondent|customer|user"
+_COUNTER = re.compile(rf"(?i)#|(.*[\W_]|{_ROW_NOUNS})?(no|nr|num|number|index|idx|u?id|key)\.?|{_ROW_NOUNS}|level_0")
 
 
 def positions(table: Table, columns: Names, lists: bool = True) -> list[int]:

@@ -58,7 +58,7 @@ def test_a_number_that_is_also_another_column_s_name_is_refused():
         read(frame, label=1)
 
 
-@pytest.mark.parametrize("name", ["Id", "PassengerId", "sample_id", "No.", "index", "Row number"])
+@pytest.mark.parametrize("name", ["Id", "PassengerId", "sample_id", "No.", "index", "Row number", "uid", "Patient"])
 @pytest.mark.parametrize("place", [0, 2])
 def test_an_id_is_left_out_and_said(load, name, place):
     frame = FRAME.copy()
@@ -87,7 +87,8 @@ def test_a_feature_that_resembles_an_id_stays(name, values):
     ],
 )
 def test_totals_are_left_out_and_said(load, last):
-    for content in (workbook(s=SHEET + last), pd.DataFrame(SHEET + last).to_csv(index=False, header=False)):
+    rows = [row or [None] * len(SHEET[0]) for row in SHEET + last]
+    for content in (workbook(s=SHEET + last), pd.DataFrame(rows).to_csv(index=False, header=False)):
         data = load(content)
         np.testing.assert_array_equal(data.X, IRIS.data)
         assert "totals in row 15" in str(data)
