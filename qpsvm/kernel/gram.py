@@ -150,7 +150,7 @@ class Gram(ABC):
             return roundings * self.magnitudes(rows, columns, sizes)
         return self.row_norm[rows] * (roundings * dot(self.row_norm[columns], sizes))
 
-    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: int) -> Any:
+    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: Any) -> Any:
         """For each segment of `rows`, the most roundings that a term goes through in a product of so many `terms`.
 
         Up to `repeats` of them may have been added together first.
@@ -235,7 +235,7 @@ class ScaledGram(Gram):
     def error_bound(self, rows: Index, columns: Index, sizes: Array, repeats: int = 0, sharp: bool = False) -> Array:
         return self._scale * self._base.error_bound(rows, columns, sizes, repeats + 1, sharp)
 
-    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: int) -> Any:
+    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: Any) -> Any:
         return self._base.roundings(rows, segments, terms, repeats) + 1
 
     def precise_product(self, rows: Index, columns: Index, weights: Array) -> tuple[Array, Array]:

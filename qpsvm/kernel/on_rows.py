@@ -174,7 +174,7 @@ class KernelGram(Gram):
             return self.product(rows, columns, sizes) + FAINT * sizes.sum()
         return super().magnitudes(rows, columns, sizes)
 
-    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: int) -> Any:
+    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: Any) -> Any:
         longest = segments.max(self._points.norms[self._rows[rows]])
         of_an_entry = self._kernel.roundings(self._points.terms, longest, self._evaluator.from_norms)
         return of_an_entry + super().roundings(rows, segments, terms, repeats)
@@ -213,5 +213,5 @@ class LinearGram(KernelGram):
         of_w = ROUNDOFF * len(columns) * 8 * self.error_bound(rows, columns, np.abs(weights))
         return part.project(w), part.projection_error(w) + of_w
 
-    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: int) -> Any:
+    def roundings(self, rows: Index, segments: Segments, terms: Any, repeats: Any) -> Any:
         return self._points.terms + terms + 4.0

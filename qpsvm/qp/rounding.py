@@ -51,7 +51,7 @@ def first_pass(batch: Batch, alpha: Array) -> tuple[Gradient, Array]:
     in_support, repeats, twins = alpha != 0, 2, gram.twins() if len(rows) == len(batch) * gram.n else None
     if twins is not None:  # Identical rows are evaluated once.
         place = place + (twins - np.arange(gram.n))[rows[place]]
-        repeats = int(np.bincount(place, in_support).max())
+        repeats = parts.max(sum_by(place, in_support, len(rows)))
     weights, norms = sum_by(place, batch.sign * alpha, len(rows)), gram.row_norm[rows]
     if twins is None and np.count_nonzero(batch.upper) == len(alpha):
         sums = gram.products(rows, parts, weights)
