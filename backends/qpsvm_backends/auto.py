@@ -10,6 +10,7 @@ from qpsvm import memory
 from qpsvm.errors import BackendUnavailableError
 from qpsvm.qp.batch import Batch
 from qpsvm.qp.convexity import convexity
+from qpsvm.qp.judge import examine_all
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answers, Backend, Capabilities, Request
 from qpsvm_backends._decomposition.interior import Interior
@@ -53,12 +54,14 @@ class Auto:
             yield proximal
 
     def solve_all(self, batch: Batch, request: Request) -> Answers | None:
-        if self.witness and _may_hide_margin(batch):
-            return None
         try:
-            return Smo().solve_all(batch, request)
+            answers = Smo().solve_all(batch, request)
         except BackendUnavailableError:  # `choices` has others.
             return None
+        if answers is not None and self.witness and _may_hide_margin(batch):
+            # A margin that is lost in rounding has a high floor. The others are left for a witness.
+            answers.solved[:] &= examine_all(batch, answers.alpha, request.tol)[1]
+        return answers
 
     def solve(self, qp: QP, request: Request) -> Any:
         return next(self.choices(qp)).solve(qp, request)

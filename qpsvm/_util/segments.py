@@ -40,10 +40,10 @@ class Segments:
         """The median of each segment's sizes that are not zero, which no outlier inflates."""
         if not np.count_nonzero(sizes != sizes[0]):
             return sizes[self._firsts]
-        order = sizes.argsort()
-        if self.count > 1:  # A stable sort of small integers takes linear time.
-            owner = self.each(np.arange(self.count, dtype=np.min_scalar_type(self.count)))
-            order = order[owner[order].argsort(kind="stable")]
-        ordered = sizes[order]
+        if self.count == 1:
+            positive = np.sort(sizes[sizes > 0])
+            return (positive[len(positive) // 2, None] + positive[(len(positive) - 1) // 2]) / 2
+        order, owner = sizes.argsort(), self.each(np.arange(self.count, dtype=np.min_scalar_type(self.count)))
+        ordered = sizes[order[owner[order].argsort(kind="stable")]]  # That sort of small integers takes linear time.
         counts, last = np.maximum(self.sum(sizes > 0), 1), self.starts[1:] - 1
         return (ordered[last - counts // 2] + ordered[last - (counts - 1) // 2]) / 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, Matrix, sum_by
+from qpsvm._util.arrays import Array, Matrix, is_sparse, sum_by
 
 SPLITTER = 2.0**27 + 1
 """Veltkamp's constant, which cuts a float64 into two halves whose products are exact."""
@@ -10,11 +10,12 @@ SPLITTER = 2.0**27 + 1
 
 def combine(X: Matrix, weights: Array) -> Array:
     """Each product is split into two exact parts (Dekker), and summed without error (Rump, Ogita and Oishi)."""
-    from scipy.sparse import coo_array
-
-    used = weights.nonzero()[0]
-    entries, d = coo_array(X[used]), X.shape[1]
-    columns, a, b = entries.col, entries.data, weights[used][entries.row]
+    used, d = weights.nonzero()[0], X.shape[1]
+    if is_sparse(X):
+        entries = X[used].tocoo()
+        columns, a, b = entries.col, entries.data, weights[used][entries.row]
+    else:
+        columns, a, b = np.arange(len(used) * d) % d, X[used].ravel(), weights[used].repeat(d)
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
     products = a * b
     errors = ((a_high * b_high - products) + a_high * b_low + a_low * b_high) + a_low * b_low

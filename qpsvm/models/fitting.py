@@ -12,6 +12,7 @@ import numpy as np
 
 from qpsvm import memory
 from qpsvm._util import threads
+from qpsvm._util.arrays import Array
 from qpsvm._util.deadline import Deadline
 from qpsvm._util.segments import Segments
 from qpsvm.errors import InputError, UnfinishedWarning
@@ -63,12 +64,11 @@ def fit(
 
     Raises NotSeparableError, NonConvexError or NotCertifiedError where there is no certified model.
     """
-    solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
+    solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit, refine)
     task = Task(X, y, **options)
     if solver.capabilities.batches and is_worth_storing(task.sample):
         task.store()
-    request = replace(request, start=start_for(task, start), refined=refine)
-    return _train([task], solver, request, precondition, progress, warning)[0]
+    return _train([task], start_for(task, start), solver, request, precondition, progress, warning)[0]
 
 
 def path(
@@ -92,7 +92,7 @@ def path(
     """
     if isinstance(C, str) or not isinstance(C, Iterable) or not (values := list(C)):
         raise InputError(f"path needs a list of values of C, not {C!r}.")
-    solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit)
+    solver, request = get_backend(backend), checked_request(tol, max_iter, time_limit, refine)
     task = Task(X, y, **options)
     if "C" not in FORMULATIONS[task.formulation].options:
         raise InputError(f"{task.formulation} has no C to vary. Call fit for each nu, with start= the last model.")
@@ -103,8 +103,8 @@ def path(
     order = sorted(range(len(tasks)), key=lambda at: tasks[at].settings.C)
     models: list[Model] = []
     for chain in _chains([tasks[at] for at in order], request):
-        own = replace(request, start=start_for(chain[0], models[-1] if models else start), refined=refine)
-        models += _train(chain, solver, own, precondition, progress)
+        guess = start_for(chain[0], models[-1] if models else start)
+        models += _train(chain, guess, solver, request, precondition, progress)
     return [models[order.index(at)] for at in range(len(tasks))]
 
 
@@ -117,13 +117,14 @@ def _chains(tasks: list[Task], request: Request) -> list[list[Task]]:
 
 def _train(
     tasks: list[Task],
+    guess: Array | None,
     backend: Backend,
     request: Request,
     precondition: bool,
     progress: ProgressLike,
     warning: type[Warning] = UnfinishedWarning,
 ) -> list[Model]:
-    """A model for each of some checked tasks, which differ only in C. `request.start` is for all QPs of the first."""
+    """A model for each of some checked tasks, which differ only in C. The `guess` is for all QPs of the first."""
     deadline, segments, chain = Deadline(request.time_limit), tasks[0].sample.segments, len(tasks)
     is_many = backend.capabilities.parallel and segments.count > 1 and chain * segments.starts[-1] > BATCH_ROWS
     workers = threads.count() if is_many else 1
@@ -132,7 +133,7 @@ def _train(
     with watching(progress) as report:
 
         def solve_batch(number: int) -> None:
-            (first, last), start = batches[number], request.start
+            (first, last), start = batches[number], guess
             batch = Batch.chained([task.batch(first, last) for task in tasks], [task.settings.C for task in tasks])
             if start is not None and chain * segments.count > 1:
                 variables = Segments(segments.sizes * (len(start) // segments.starts[-1]))

@@ -56,11 +56,11 @@ def solve(
         )
     if not isinstance(qp, QP):
         raise InputError(f"solve takes the QP from qpsvm.dual, not a {type(qp).__name__}.")
-    request, backend = checked_request(tol, max_iter, time_limit), get_backend(backend)
+    request, backend = checked_request(tol, max_iter, time_limit, refine), get_backend(backend)
     if start is not None:
         start = as_vector(getattr(start, "alpha", start), "start", qp.n, "variable of the QP")
     with watching(progress) as report:
-        return solve_checked(qp, backend, replace(request, start=start, progress=report, refined=refine), precondition)
+        return solve_checked(qp, backend, replace(request, start=start, progress=report), precondition)
 
 
 def solve_checked(
@@ -75,11 +75,12 @@ def solve_checked(
         return _solution(job, backend, [refusal] if refusal else attempts(job, backend, given))
 
 
-def checked_request(tol: Any, max_iter: Any, time_limit: Any) -> Request:
+def checked_request(tol: Any, max_iter: Any, time_limit: Any, refine: bool = True) -> Request:
     return Request(
         number(tol, "tol", 0),
         None if max_iter is None else whole_number(max_iter, "max_iter", 1),
         None if time_limit is None or time_limit == np.inf else number(time_limit, "time_limit", 0),
+        refined=refine,
     )
 
 
