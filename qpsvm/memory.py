@@ -54,5 +54,5 @@ def fits(n_bytes: float) -> bool:
 
 def require(n_bytes: float, what: str, advice: str) -> None:
     """Raise TooLargeError unless `n_bytes` fit in the budget."""
-    if not fits(n_bytes):
+    if n_bytes > ALWAYS_FITS and n_bytes > budget():
         raise TooLargeError(f"{what} ({n_bytes / 2**30:,.2f} GiB; {budget() / 2**30:,.2f} GiB available). {advice}")

@@ -75,7 +75,8 @@ class Gram(ABC):
 
     def dense(self) -> Array:
         """The whole of K, as a new array."""
-        memory.require(8 * self.n**2, f"The dense {self.n:,} x {self.n:,} kernel matrix is too large", MATRIX_FREE)
+        if not memory.fits(size := 8 * self.n**2):  # That seldom has to ask the system, which a small fit would feel.
+            memory.require(size, f"The dense {self.n:,} x {self.n:,} kernel matrix is too large", MATRIX_FREE)
         return self._whole()
 
     def _whole(self) -> Array:

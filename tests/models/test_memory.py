@@ -149,5 +149,5 @@ def test_a_wide_linear_model_of_many_classes_predicts_without_its_dense_w(monkey
     expected = qpsvm.fit(X, y, kernel="linear").decision_function(X, "ovo")
     assert_allclose(model.decision_function(wide, "ovo"), expected, atol=1e-4)
     monkeypatch.setenv("QPSVM_MEMORY_GIB", "1")
-    with pytest.raises(qpsvm.TooLargeError, match="w is dense"):
+    with pytest.raises(qpsvm.TooLargeError, match="435 weights"):
         _ = model.w
