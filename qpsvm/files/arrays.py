@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm import memory
-from qpsvm._util.arrays import checked_csr
+from qpsvm._util.arrays import as_matrix
 from qpsvm._util.display import listed
 from qpsvm.errors import InputError
 from qpsvm.files.libsvm import check_width
@@ -66,6 +66,4 @@ def _matrix(arrays: dict[str, Any]) -> Matrix:
 def _checked(X: Any) -> Any:
     """A sparse matrix as CSR."""
     check_width(X.shape[1], X.nnz, "The matrix")
-    X = sparse.csr_array(checked_csr(X), dtype=float)
-    X.sum_duplicates()
-    return X
+    return as_matrix(X)

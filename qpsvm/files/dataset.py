@@ -57,7 +57,7 @@ class Dataset:
 
         `scale` is "standard", "minmax" (to [-1, 1]) or "maxabs" (which keeps sparse data sparse).
         """
-        preparation = self._learnt(scale, options.get("kernel"))
+        preparation = self.preparation.with_kernel(self.X, options.get("kernel")).with_scale(self.X, scale)
         model = fit(preparation.rescale(self.X), self.y, backend, **options)
         classes = set(() if model.classes is None else model.classes.tolist())
         spellings = tuple(pair for pair in preparation.spellings if pair[0] in classes)
@@ -65,10 +65,7 @@ class Dataset:
 
     def matrix(self, scale: str | None = None, kernel: object = None) -> Any:
         """The matrix that `fit` would train on with these options, for `qpsvm.dual` and `qpsvm.compare`."""
-        return self._learnt(scale, kernel).rescale(self.X)
-
-    def _learnt(self, scale: str | None, kernel: object) -> Preparation:
-        return self.preparation.with_kernel(self.X, kernel).with_scale(self.X, scale)
+        return self.preparation.with_kernel(self.X, kernel).with_scale(self.X, scale).rescale(self.X)
 
     def summary(self, classes: bool | None = None) -> tuple[str, None, list[tuple[str, str]]]:
         """The title, header and rows of the account. `classes` says whether the labels are to be counted as such."""
