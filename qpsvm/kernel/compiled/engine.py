@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm._util import threads
-from qpsvm._util.arrays import Array, Index, frozen, read_only
+from qpsvm._util.arrays import Array, Index, dot, frozen, read_only
 from qpsvm._util.segments import Segments
 from qpsvm.kernel.compiled import loops
 from qpsvm.kernel.compiled.rows import AT_ONCE, STORED, WIDTH, Source, fill, products
@@ -21,14 +21,17 @@ from qpsvm.kernel.points import Points
 
 SPARSE_BELOW = 0.25
 """A stored value costs about three times as much in CSR, so a dense array is compressed below this density."""
+IN_CSR, IN_CSC, LOOK_UP = 3, 40, 0.6
+"""In dense multiply-adds for one kernel value: a stored value of the source, when it meets a whole panel; a feature that
+both rows have, when the sources are listed by feature; and a stored value of the target, to find that list."""
 OVERHEAD = 16
 """The cost of the kernel function, in multiply-adds."""
 THREADED_FROM = 2e7
 """Bytes of multiply-adds (some 100 microseconds) from which a second thread pays for waking it."""
 PIECE = 4e9
 """Bytes of multiply-adds between two chances to see Ctrl-C."""
-CACHE = 1 << 19
-"""The bytes of a panel that an L2 cache is sure to hold."""
+LISTED_SOURCES = 1 << 12
+"""The most sources that are listed by feature at a time, so that their sums stay in an L2 cache."""
 SOURCE_VALUES = 1 << 20
 """The most source values copied at a time."""
 
@@ -76,6 +79,12 @@ def _layout(points: Points, compress: bool) -> Layout:
     return Layout(values, _NO_COLUMNS, _NO_INDEX)
 
 
+def _shared_features(points: Points) -> float:
+    """The mean number of features that two sparse rows both have."""
+    shares = np.bincount(points.X.indices) / points.n
+    return dot(shares, shares)
+
+
 def segment_products(source: Source, linear: bool, rows: Index, segments: Segments, weights: Array) -> Array:
     """For each segment of `rows`, K[segment, segment] @ its weights. A `linear` kernel goes through w."""
     sums, longest = np.empty(len(rows)), segments.longest
@@ -118,8 +127,6 @@ class Engine:
         self.layout = _layout(sources, compress=from_norms)
         self.sparse = len(self.layout.starts) > 0
         self.per_row = self.layout.starts[-1] / sources.n if self.sparse else sources.d
-        self.cost = OVERHEAD + self.per_row * (3 if self.sparse else 1)
-        """Multiply-adds for one kernel value."""
 
         # k = shape(gain * sum + biases), with exponents in base 2.
         self.rate = rate = kernel.gamma / math.log(2)
@@ -132,6 +139,11 @@ class Engine:
             "poly": (loops.DOT, loops.POWER, kernel.gamma, kernel.coef0, kernel.degree),
             "sigmoid": (loops.DOT, loops.TANH, 2 * rate, 2 * kernel.coef0 / math.log(2), 0),
         }[kernel.name]
+        by_rows = self.per_row * (IN_CSR if self.sparse else 1)
+        by_features = IN_CSC * _shared_features(sources) + LOOK_UP * self.per_row if sources.sparse else np.inf
+        self.by_feature = self.term == loops.DOT and by_features < by_rows
+        self.cost = OVERHEAD + (by_features if self.by_feature else by_rows)
+        """Multiply-adds for one kernel value."""
         self.target_bias = self._bias(sources)
         by_norms = (self.term, self.shape) == (loops.DOT, loops.EXP)
         self.source_bias = self.target_bias if by_norms else np.zeros(sources.n)
@@ -188,12 +200,12 @@ class Engine:
         return sums[:, : len(rows)] if many else sums[0, : len(rows)]
 
     def _step(self) -> int:
-        return max(int(SOURCE_VALUES / (self.per_row + 4)), loops.TILE)
+        most = LISTED_SOURCES if self.by_feature else np.inf
+        return int(max(min(SOURCE_VALUES / (self.per_row + 4), most), loops.TILE))
 
-    def _run(
-        self, points: Points, targets: Index, rows: Index, weights: Weights, sums: Array, block: Any, stride: int
-    ) -> None:
-        dtype, d, n = block.dtype.type, points.d, len(targets)
+    def _gathered(self, rows: Index, dtype: Any) -> tuple[Any, ...]:
+        """Some sources for `sweep`, row by row, and the depth of its panel."""
+        d = self.sources.d
         if self.sparse:
             size = int((self.layout.starts[rows + 1] - self.layout.starts[rows]).sum())
             source, slots = np.empty(size, dtype), np.empty(size, np.int32)
@@ -202,7 +214,19 @@ class Engine:
             source, slots = np.empty((len(rows) + loops.GROUP) * d, dtype), _NO_COLUMNS
             ends, slot_of = _NO_INDEX, np.arange(d, dtype=np.int32)
             source[len(rows) * d :] = 0.0
-        depth = loops.gather(*self.layout, d, rows, source, slots, ends, slot_of)
+        return source, slots, ends, slot_of, loops.gather(*self.layout, d, rows, source, slots, ends, slot_of)
+
+    def _listed(self, rows: Index, dtype: Any) -> tuple[Any, ...]:
+        """The same, feature by feature."""
+        part = self.sources.X[rows].tocsc()
+        return part.data.astype(dtype), part.indices.astype(np.int32), part.indptr.astype(np.intp), _NO_COLUMNS, len(rows)
+
+    def _run(
+        self, points: Points, targets: Index, rows: Index, weights: Weights, sums: Array, block: Any, stride: int
+    ) -> None:
+        dtype, d, n = block.dtype.type, points.d, len(targets)
+        by_feature = self.by_feature and points.sparse
+        source, slots, ends, slot_of, depth = self._listed(rows, dtype) if by_feature else self._gathered(rows, dtype)
 
         own = points is self.sources
         target_bias = np.zeros(padded(n, dtype), dtype)
@@ -212,7 +236,6 @@ class Engine:
             source, slots, ends, slot_of, self.source_bias[rows].astype(dtype),
             self.term, self.shape, self.gain, self.degree, *weights, sums, block, stride,
         )  # fmt: skip
-        placed = self.sparse and points.sparse and self.term == loops.DOT and depth * BYTES > CACHE
         scratch = (loops.TILE + len(sums) + depth + 1) * padded(1, dtype)
 
         work = n * len(rows) * self.cost * block.itemsize
@@ -220,8 +243,8 @@ class Engine:
         progress, panels = np.zeros(2, np.intp), math.ceil(PIECE / (len(rows) * self.cost * BYTES or 1))
 
         def run(_: int) -> None:
-            room, places = aligned(scratch, dtype), np.zeros(depth * placed, np.int32)
-            while loops.sweep(*arguments, room, places, progress, panels):
+            room = aligned(scratch, dtype)
+            while loops.sweep(*arguments, room, by_feature, progress, panels):
                 threads.checkpoint()
 
         threads.spread(run, workers, workers, done=lambda: progress[1] >= n)

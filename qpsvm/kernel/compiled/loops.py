@@ -3,10 +3,15 @@
 A panel is stored feature by feature, so each source value meets a whole panel in one multiply-add, whether the
 source rows are dense or sparse. Kernel values go straight into weighted sums, or into a block.
 
+Where sparse rows share few features, nearly all of those multiply-adds would be by zero. The sources then come listed
+by feature, and each target meets only the entries in its own features.
+
 Rows arrive as (values, columns, starts): CSR, or row after row with `starts` empty.
 """
 
 from typing import Any
+
+import numpy as np
 
 from qpsvm._util.jit import compiled, inline
 from qpsvm.kernel.compiled.simd import (
@@ -80,26 +85,22 @@ def gather(values: Any, columns: Any, starts: Any, d: int, rows: Any, source: An
 
 
 @inline
-def _scatter(
-    panel: Any, values: Any, columns: Any, starts: Any, rows: Any, slot_of: Any, places: Any, gain: float
-) -> None:
-    """Write one sparse row into each lane. A gain of 0 wipes them out again.
-
-    With `places`, only the slots that these rows use get a place in the panel, which then fits in the cache. Place 0
-    stays zero, and stands for all the others.
-    """
-    width, used = count_of(panel), 0
+def _scatter(panel: Any, values: Any, columns: Any, starts: Any, rows: Any, slot_of: Any, gain: float) -> None:
+    """Write one sparse row into each lane. A gain of 0 wipes them out again."""
     for lane in range(len(rows)):
         for entry in range(starts[rows[lane]], starts[rows[lane] + 1]):
-            place = slot = item(slot_of, item(columns, entry))
-            if len(places):
-                if places[slot] == 0:
-                    places[slot] = used = used + 1
-                place = places[slot]
-            panel[place * width + lane] = gain * item(values, entry)
-    for lane in range(len(rows) if len(places) and gain == 0 else 0):
+            panel[item(slot_of, item(columns, entry)) * count_of(panel) + lane] = gain * item(values, entry)
+
+
+@inline
+def _dots_by_feature(dots: Any, values: Any, columns: Any, starts: Any, rows: Any, source: Any, owners: Any,
+                     ends: Any) -> None:  # fmt: skip
+    """Add each sparse row's dot product with source j to its lane of the j-th vector. The sources are CSC."""
+    for lane in range(len(rows)):
         for entry in range(starts[rows[lane]], starts[rows[lane] + 1]):
-            places[item(slot_of, item(columns, entry))] = 0
+            z, feature = item(values, entry), item(columns, entry)
+            for at in range(item(ends, feature), item(ends, feature + 1)):
+                dots[np.uintp(item(owners, at) * count_of(dots) + lane)] += z * item(source, at)
 
 
 @inline
@@ -160,24 +161,12 @@ def dense_sums(term: int, tile: Any, panel: Any, d: int, source: Any, first: int
 
 
 @inline
-def _sparse_sums(
-    term: int,
-    placed: bool,
-    tile: Any,
-    panel: Any,
-    places: Any,
-    source: Any,
-    slots: Any,
-    ends: Any,
-    first: int,
-    last: int,
-) -> None:
+def _sparse_sums(term: int, tile: Any, panel: Any, source: Any, slots: Any, ends: Any, first: int, last: int) -> None:
     width = count_of(panel)
     for j in range(first, last):
         total = filled(panel, 0.0)
         for entry in range(item(ends, j), item(ends, j + 1)):
-            x, slot = item(source, entry), item(slots, entry)
-            z = load(panel, (item(places, slot) if placed else slot) * width)
+            x, z = item(source, entry), load(panel, item(slots, entry) * width)
             # The target's own |z|, summed over all features, is in its bias.
             total = total + z * x if term == DOT else total + (distance(z, x) - distance(z, 0.0))
         store(tile, (j - first) * width, total)
@@ -201,15 +190,14 @@ def shaped(shape: int, degree: int, k: Any, like: Any) -> Any:
 @compiled
 def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_bias: Any, source: Any, slots: Any,
           ends: Any, slot_of: Any, source_bias: Any, term: int, shape: int, gain: float, degree: int, weights: Any,
-          outputs: Any, weight_ends: Any, sums: Any, block: Any, stride: int, scratch: Any, places: Any,
+          outputs: Any, weight_ends: Any, sums: Any, block: Any, stride: int, scratch: Any, by_feature: bool,
           progress: Any, panels: int) -> bool:  # fmt: skip
     """Evaluate k = shape(gain * sum + both biases) for every source j and up to `panels` panels of targets.
 
     If `stride` is 0, add weight * k to sums[output, target] for each weight of source j: one each, with
     `weight_ends` empty, or else CSR. Otherwise write k to block[j * stride + target]. Whole lanes are written.
-    `scratch` is zeros, for a tile, the partial sums and the panel; `places` is zeros or empty.
-    Threads share `progress`, which counts the targets
-    begun and those done. Returns whether there are more to begin.
+    `scratch` is zeros, for a tile, the partial sums and the panel, or `by_feature` a vector for each source.
+    Threads share `progress`, which counts the targets begun and those done. Returns whether there are more to begin.
     """
     width, n_sources = count_of(scratch), len(source_bias)
     tile, partial, panel = scratch, scratch[TILE * width :], scratch[(TILE + len(sums)) * width :]
@@ -221,19 +209,23 @@ def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_b
                     break
             return False
         rows = targets[at : at + width]
-        if len(starts):
-            _scatter(panel, values, columns, starts, rows, slot_of, places, 1.0)
+        if by_feature:
+            _dots_by_feature(panel, values, columns, starts, rows, source, slots, ends)
+        elif len(starts):
+            _scatter(panel, values, columns, starts, rows, slot_of, 1.0)
         else:
             pack(panel, values, d, rows, slot_of, len(ends) > 0)
         bias = load(target_bias, at)
         for first in range(0, n_sources, TILE):
             last = min(first + TILE, n_sources)
-            if len(places):
-                _sparse_sums(DOT, True, tile, panel, places, source, slots, ends, first, last)
+            if by_feature:
+                for j in range(first, last):
+                    store(tile, (j - first) * width, load(panel, j * width))
+                    store(panel, j * width, filled(panel, 0.0))
             elif len(ends) and term == DOT:
-                _sparse_sums(DOT, False, tile, panel, places, source, slots, ends, first, last)
+                _sparse_sums(DOT, tile, panel, source, slots, ends, first, last)
             elif len(ends):
-                _sparse_sums(ABSOLUTE, False, tile, panel, places, source, slots, ends, first, last)
+                _sparse_sums(ABSOLUTE, tile, panel, source, slots, ends, first, last)
             else:
                 dense_sums(term, tile, panel, d, source, first, last)
             # A solver's usual case has a loop with no branch. In float64 it would run out of registers.
@@ -261,7 +253,7 @@ def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_b
                     for lane in range(len(to)):
                         to[lane] += item(partial, output * width + lane)
                     store(partial, output * width, filled(partial, 0.0))
-        if len(starts):
-            _scatter(panel, values, columns, starts, rows, slot_of, places, 0.0)
+        if len(starts) and not by_feature:
+            _scatter(panel, values, columns, starts, rows, slot_of, 0.0)
         add_atomically(progress, 1, width)
     return True
