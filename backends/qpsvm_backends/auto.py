@@ -10,7 +10,6 @@ from qpsvm import memory
 from qpsvm.errors import BackendUnavailableError
 from qpsvm.qp.batch import Batch
 from qpsvm.qp.convexity import convexity
-from qpsvm.qp.judge import examine_all
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answers, Backend, Capabilities, Request
 from qpsvm_backends._decomposition.interior import Interior
@@ -55,22 +54,12 @@ class Auto:
 
     def solve_all(self, batch: Batch, request: Request) -> Answers | None:
         try:
-            answers = Smo().solve_all(batch, request)
+            return Smo().solve_all(batch, request)
         except BackendUnavailableError:  # `choices` has others.
             return None
-        if answers is not None and self.witness and _may_hide_margin(batch):
-            # A margin that is lost in rounding has a high floor. The others are left for a witness.
-            answers.solved[:] &= examine_all(batch, answers.alpha, request.tol)[1]
-        return answers
 
     def solve(self, qp: QP, request: Request) -> Any:
         return next(self.choices(qp)).solve(qp, request)
-
-
-def _may_hide_margin(batch: Batch) -> bool:
-    """Whether alpha by itself could show no margin where there is one. Where C sets its size, smo sees such trouble."""
-    is_nu = batch.margin is None and batch.total.shape[1] == 2
-    return is_nu and batch.gram.rank is not None and batch.gram.rank < batch.gram.n and has_uneven_columns(batch.gram)
 
 
 def _needs_witness(qp: QP) -> bool:

@@ -9,16 +9,17 @@ from time import perf_counter
 from typing import cast
 
 from qpsvm._util import threads
-from qpsvm._util.arrays import Array, Mask, read_only
+from qpsvm._util.arrays import Array, Mask, dot, read_only
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp.batch import Batch
 from qpsvm.qp.convexity import Convexity, convexities
 from qpsvm.qp.feasibility import follow
 from qpsvm.qp.judge import examine_all
+from qpsvm.qp.kkt import has_no_margin
 from qpsvm.qp.problem import QP
+from qpsvm.solving import refine
 from qpsvm.solving.driver import solve_checked
 from qpsvm.solving.protocol import Answer, Answers, Backend, BatchBackend, Claim, Request
-from qpsvm.solving.refine import needs_cleaning
 from qpsvm.solving.solution import Solution, Timings
 from qpsvm.solving.solutions import Solutions, Together
 
@@ -36,20 +37,19 @@ def solve_all(
         solutions = _judged(batch, answers, request.tol, deadline.elapsed)
 
     def solve_one(k: int) -> None:
-        own, given, spent = batch.segments[k], None, 0
+        qp, own, given, spent = QP.of(batch, k), batch.segments[k], None, 0
         start: Array | None = None if request.start is None else request.start[own]
         if k % batch.chain:
             follow(batch, k, solutions.alpha)
             start = solutions.alpha[own].copy()
         if answers is not None:
             alpha, steps = answers.alpha[own].copy(), int(answers.iterations[k])
-            if answers.solved[k] or steps == request.max_iter:  # That is its first answer, and it is graded on it.
-                claim = Claim.SOLVED if answers.solved[k] else Claim.ITERATION_LIMIT
-                given = answers.backend, Answer(alpha, claim, steps)
+            if answer := _last_word(qp, alpha, answers.solved[k], steps, request):  # The backend is graded on it.
+                given = answers.backend, answer
             elif deadline.passed or (steps and not request.max_iter):  # The backend goes on from where it stopped.
                 start, spent = alpha, steps
         alone = replace(request, start=start, time_limit=deadline.left)
-        solution = solve_checked(QP.of(batch, k), backend, alone, precondition, given)
+        solution = solve_checked(qp, backend, alone, precondition, given)
         if spent:
             solution = replace(solution, iterations=spent + (solution.iterations or 0))
         solutions.put(k, solution)
@@ -57,6 +57,16 @@ def solve_all(
 
     for_each(batch, ~solutions.certified, solve_one, backend.capabilities.parallel)
     return solutions
+
+
+def _last_word(qp: QP, alpha: Array, solved: bool, steps: int, request: Request) -> Answer | None:
+    """Where a batch left one of its QPs, as an answer, unless there is reason to go on from there."""
+    if solved or steps == request.max_iter:
+        return Answer(alpha, Claim.SOLVED if solved else Claim.ITERATION_LIMIT, steps)
+    may_be_futile = steps and qp.margin is None and qp.n > refine.WORTH_FINISHING
+    if may_be_futile and has_no_margin(qp, alpha, dot(alpha, qp.gradient(alpha) + qp.p) / 2):
+        return Answer(alpha, Claim.INACCURATE, steps, refine.NO_MARGIN)
+    return None
 
 
 def for_each(batch: Batch, wanted: Mask, work: Callable[[int], None], parallel: bool) -> None:
@@ -74,7 +84,7 @@ def for_each(batch: Batch, wanted: Mask, work: Callable[[int], None], parallel: 
 def _judged(batch: Batch, answers: Answers, tol: float, seconds: float) -> Solutions:
     began, alpha = perf_counter(), answers.alpha * batch.segments.each(answers.solved)  # Zeros cost nothing to judge.
     certificates, final = examine_all(batch, read_only(alpha), tol)
-    certified = final & answers.solved & ~batch.segments.max(needs_cleaning(batch, alpha))
+    certified = final & answers.solved & ~batch.segments.max(refine.needs_cleaning(batch, alpha))
     convexity = None if batch.gram.definite else convexities(batch, certified)
     share = {"solve": seconds / len(batch), "certify": (perf_counter() - began) / len(batch)}
     timings = Timings(kernel=0.0, setup=0.0, solve=share["solve"], refine=0.0, certify=share["certify"])

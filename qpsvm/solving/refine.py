@@ -32,6 +32,7 @@ WORTH_FINISHING = 500
 """Variables up to which a problem that is known to have no margin is still solved to the rounding floor."""
 DUST_OF_SUM, DUST_OF_BOUND = 1e-13, 1e-10
 """A distance from a bound that is rounding error: against the sum of alpha, and against the variable's range."""
+NO_MARGIN = "the optimum is w = 0, which has no margin to measure in"
 
 
 def is_futile(qp: QP, alpha: Array, certificate: Certificate) -> bool:

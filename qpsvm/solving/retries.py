@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from qpsvm.errors import BackendUnavailableError
 from qpsvm.qp.certificate import WORST_FLOOR
+from qpsvm.qp.judge import HARMLESS_FLOOR
 from qpsvm.solving.attempts import Job, Outcome
 from qpsvm.solving.protocol import Answer, Backend, Claim, choices
 from qpsvm.solving.refine import is_futile
@@ -21,9 +22,10 @@ FLOOR_SPREAD = 2
 def attempts(job: Job, backend: Backend, given: tuple[Backend, Answer] | None = None) -> list[Outcome]:
     """The outcome of each call, in order."""
     outcomes = [] if given is None else [job.outcome(given[0], job.request.tol, False, given[1], given[1].alpha)]
-    if outcomes and (outcomes[0].status.certified or job.is_out_of_budget(outcomes[0].answer)):
+    if outcomes and (_is_final(job, backend, outcomes[0]) or job.is_out_of_budget(outcomes[0].answer)):
         return outcomes
-    out_of_digits, unavailable = False, BackendUnavailableError(f"{backend.name} chose no backend.")
+    out_of_digits = any(_has_no_margin(job, outcome) for outcome in outcomes)
+    unavailable = BackendUnavailableError(f"{backend.name} chose no backend.")
     for choice in choices(backend, job.reduced):
         if out_of_digits and not choice.capabilities.witness:
             continue
@@ -58,6 +60,14 @@ def _calls(job: Job, backend: Backend) -> Iterator[Outcome]:
         yield job.attempt(backend, tol * TIGHTER, scaled)
     if scaled:
         yield job.attempt(backend, tol, False)
+
+
+def _is_final(job: Job, backend: Backend, outcome: Outcome) -> bool:
+    """Whether it is certified, and no witness is at hand to show a margin that alpha has lost in rounding."""
+    may_hide_margin = job.qp.margin is None and outcome.certificate.floor > HARMLESS_FLOOR
+    return outcome.status.certified and not (
+        may_hide_margin and next(iter(choices(backend, job.reduced))).capabilities.witness
+    )
 
 
 def _is_out_of_digits(job: Job, outcome: Outcome) -> bool:

@@ -25,7 +25,7 @@ LOWERED: dict[str, Any] = {
     "qpsvm.kernel.evaluator.TILE": 64,
     "qpsvm.kernel.compiled.engine.THREADED_FROM": 1,
     "qpsvm.kernel.compiled.engine.PIECE": 1,
-    "qpsvm.kernel.compiled.engine.CACHE": 0,
+    "qpsvm.kernel.compiled.engine.IN_CSC": 3,
     "qpsvm.kernel.compiled.engine.SOURCE_VALUES": 0,
     "qpsvm.models.expansion.COMPILED_FROM": 1,
     "qpsvm._util.threads.count": _two_threads,

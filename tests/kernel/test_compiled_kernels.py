@@ -15,7 +15,6 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from qpsvm._util import threads
 from qpsvm.kernel.compiled import engine as engine_module
 from qpsvm.kernel.compiled.engine import Engine, padded
-from qpsvm.kernel.compiled.simd import BYTES
 from qpsvm.kernel.functions import Kernel
 from qpsvm.kernel.points import Points
 
@@ -86,13 +85,15 @@ def test_a_block_matches_scikit_learn_and_leaves_its_surroundings_alone(name, dt
 
 @every_kernel
 @every_precision
-def test_sparse_rows_too_wide_for_a_cached_panel_match_scikit_learn(name, dtype):
+def test_sparse_rows_that_share_few_features_match_scikit_learn(name, dtype, monkeypatch):
+    monkeypatch.setattr(engine_module, "LISTED_SOURCES", 50)
     rng = np.random.default_rng(0)
     A, B = (random_array((n, 20_011), density=0.005, format="csr", random_state=rng) for n in (150, 130))
-    assert len(np.unique(B.indices)) * BYTES > engine_module.CACHE
     kernel = kernel_of(name, 100)
     engine, K = Engine(kernel, Points(B)), expected(kernel, A, B)
-    assert_sums(engine, Points(A), np.arange(150), np.arange(130), rng.normal(size=130), K, dtype)
+    assert engine.by_feature == (name != "laplacian")
+    for targets in (A, A.toarray()):
+        assert_sums(engine, Points(targets), np.arange(150), np.arange(130), rng.normal(size=130), K, dtype)
 
 
 @pytest.mark.parametrize(("name", "metric"), [("rbf", "sqeuclidean"), ("laplacian", "cityblock")])
@@ -140,7 +141,7 @@ for name, dtype, layout in tests.product(tests.KERNELS, tests.ERROR, ["dense", "
     tests.test_weighted_sums_match_scikit_learn_for_dense_and_sparse_queries(name, dtype, layout)
     tests.test_a_block_matches_scikit_learn_and_leaves_its_surroundings_alone(name, dtype, layout)
 for name, dtype in tests.product(tests.KERNELS, tests.ERROR):
-    tests.test_sparse_rows_too_wide_for_a_cached_panel_match_scikit_learn(name, dtype)
+    tests.test_sparse_rows_that_share_few_features_match_scikit_learn(name, dtype, tests.pytest.MonkeyPatch())
 """
 
 

@@ -55,7 +55,6 @@ BREAKS = {
     SMO + "state.State.refresh": scores_are_never_refreshed,
     SMO + "state.State.propagate": lambda right: lambda state, members, *_: len(members),
     SMO + "state.State.alpha": lambda right: lambda state: right(state).round(3),
-    SMO + "state.HARMLESS_DRIFT": lambda right: 1e30,
     SMO + "refresh._could_matter": lambda right: lambda qp, *_: np.zeros(qp.n, bool),
     SMO + "small.batch.rules_for": lambda right: lambda *args: right(*args)._replace(rank=0, fewest_fresh=1),
     SMO + "small.loop.solve_some": answers_are_rounded,

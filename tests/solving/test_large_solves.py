@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 import qpsvm
 from qpsvm.qp import presolve
-from qpsvm_backends._decomposition import pivots, refresh, state
+from qpsvm_backends._decomposition import pivots, refresh
 
 TOL = 1e-6
 
@@ -115,10 +115,10 @@ def test_rows_that_share_only_their_norm_are_not_merged():
 def test_a_solver_that_updates_its_scores_ends_at_the_optimum_by_itself(formulation, monkeypatch):
     X, y = data(formulation, 3000, 4)
     anchorings = calls_of(monkeypatch, refresh, "_anchored")
-    updates = [calls_of(monkeypatch, caller, "from_anchor") for caller in (state, refresh)]
+    updates = calls_of(monkeypatch, refresh, "_from_anchor")
     model = qpsvm.fit(X, y, qpsvm.get_backend("smo", newton=False), formulation=formulation, gamma=0.5)
     assert anchorings[0].rough.any()
-    assert any(updates)
+    assert updates
     assert model.solution.raw.violation <= TOL
     assert_optimal(model, X, kernel_matrix(X, gamma=0.5), textbook_qp(formulation, y, np.ones(len(y))))
 

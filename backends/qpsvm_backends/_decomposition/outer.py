@@ -15,7 +15,7 @@ from qpsvm.qp.judge import Verdict, examine
 from qpsvm.qp.kkt import is_ray
 from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Answer, Claim, Progress, Request
-from qpsvm.solving.refine import is_futile
+from qpsvm.solving.refine import NO_MARGIN, is_futile
 from qpsvm_backends._decomposition.refresh import Anchor
 from qpsvm_backends._decomposition.state import Inner, Outcome, State
 
@@ -48,7 +48,6 @@ class Decomposition:
         self.gap = request.tol * (GAP_PER_TOL if request.refined else 1)
         self.state = State(qp, request.start, inner.precision, anchor)
         self.iterations = self.verdicts = self.failures = self.idle = 0
-        self.handed_over = False
         self.best: Certificate | None = None
 
     def solve(self) -> Answer:
@@ -59,16 +58,11 @@ class Decomposition:
                 return self._answer(Claim.ITERATION_LIMIT if self.iterations >= self.limit else Claim.TIME_LIMIT)
             before = violation
             if outcome is Outcome.REACHED and not (self.qp.may_be_unbounded or state.flat):
-                violation = state.refresh(self.tol)
+                violation = state.refresh()
                 if violation <= self.tol and state.relative_gap() <= self.gap:
                     return self._answer(Claim.SOLVED)
                 if self.tol < violation < before / 2:
                     continue
-            if outcome is Outcome.STALLED and self.fallback is not None and not (self.handed_over or state.flat):
-                self.handed_over = True  # SMO is expected to stall, which needs no verdict.
-                self._swap()
-                state.reset(np.abs(state.x), self.qp.gradient(np.abs(state.x)))
-                continue
             verdict = self._examine()
             if ending := self._ending(verdict, outcome):
                 return ending
@@ -135,7 +129,7 @@ class Decomposition:
         if is_ray(self.qp, verdict.point, verdict.gradient):
             return self._answer(Claim.UNBOUNDED)
         if is_futile(self.qp, verdict.point, certificate):
-            return self._answer(Claim.INACCURATE, "the optimum is w = 0, which has no margin to measure in")
+            return self._answer(Claim.INACCURATE, NO_MARGIN)
         if outcome is Outcome.FAILED and self.fallback is None:
             return self._answer(Claim.FAILED, self.inner.message)
         self.best, self.idle = (certificate, 0) if _progressed(self.best, verdict) else (self.best, self.idle + 1)

@@ -71,7 +71,7 @@ def refreshed(
     elif not qp.gram.definite or np.abs(x - anchor.x).sum() > SMALL_STEP * np.abs(x).sum():
         anchor = _anchored(qp, anchor if np.count_nonzero(x != anchor.x) < support else zero, x, score, active, margin)
     else:
-        return anchor, *from_anchor(qp, anchor, x, score, active, np.float64)
+        return anchor, *_from_anchor(qp, anchor, x, active)
     return anchor, scores(qp, x, anchor.sums), np.arange(qp.n)
 
 
@@ -88,24 +88,15 @@ def _anchored(qp: QP, last: Anchor, x: Array, score: Array, active: Index, margi
     return Anchor(x.copy(), sums, rough, error * rough)
 
 
-def from_anchor(
-    qp: QP, anchor: Anchor, x: Array, current: Array, active: Index, precision: type
-) -> tuple[Array, Index]:
-    """The scores after a small step from the anchor, and the variables that may still matter.
-
-    Where float32 is enough for that step, the `current` scores of the `active` variables are good as they are.
-    """
+def _from_anchor(qp: QP, anchor: Anchor, x: Array, active: Index) -> tuple[Array, Index]:
+    """The scores after a small step from the anchor, and the variables that may still matter."""
     known, sums = x != anchor.x, anchor.sums.copy()
-    if _is_cheap(qp, int(np.count_nonzero(known))) and not anchor.rough.any():
-        return scores(qp, x, anchor.sums_at(qp, x, None, precision)), np.arange(qp.n)
-    known[active] = precision is np.float64
-    sums[known] = anchor.sums_at(qp, x, known.nonzero()[0], precision)
-    if precision is np.float32:
-        known[active], sums[active] = True, scores(qp, x, current)[active]
+    known[active] = True
+    sums[known] = anchor.sums_at(qp, x, known.nonzero()[0])
     # Any other score has moved by at most its row's norm times the length of the step in feature space.
     radius = qp.row_norm * max(dot(x - anchor.x, sums - anchor.sums), 0.0) ** 0.5
     more = ~known & _could_matter(qp, x, scores(qp, x, sums), known, radius + anchor.error)
-    sums[more] = anchor.sums_at(qp, x, more.nonzero()[0], precision)
+    sums[more] = anchor.sums_at(qp, x, more.nonzero()[0])
     known |= more
     doubtful = known & anchor.rough & _could_matter(qp, x, scores(qp, x, sums), known, anchor.error)
     sums[doubtful] = Anchor.at_zero(qp).sums_at(qp, x, doubtful.nonzero()[0])

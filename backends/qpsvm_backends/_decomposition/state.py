@@ -11,7 +11,7 @@ from qpsvm._util.deadline import Deadline
 from qpsvm.qp import kkt
 from qpsvm.qp.feasibility import SPECK, feasible_start
 from qpsvm.qp.problem import QP
-from qpsvm_backends._decomposition.refresh import Anchor, from_anchor, refreshed, scores
+from qpsvm_backends._decomposition.refresh import Anchor, refreshed, scores
 
 SLACK = 0.5
 """A variable is dropped once its score holds it at a bound by this many violations. At 0.25 too many come back."""
@@ -19,8 +19,6 @@ FULL = 0.9
 """The part of the largest working set that the free variables may fill before they have to take turns."""
 FLAT = 1e-5
 """The part of its largest size below which a margin may be on its way to zero."""
-HARMLESS_DRIFT = 0.02
-"""The part of the tolerance up to which the drift of the scores needs no undoing."""
 DRIFT = {np.float32: 2e-7, np.float64: 4 * EPS}
 """The usual relative error of one term of a score's update."""
 
@@ -48,8 +46,7 @@ class State:
         self._ends = np.empty((len(qp.members), 4))
         self._members, self._chosen = np.empty(0, np.intp), np.zeros(qp.n, bool)
         alpha = feasible_start(qp.batch) if start is None else start
-        self._anchored = start is not None
-        if self._anchored and anchor is None:  # A start may be all but optimal, and float32 would blur that.
+        if start is not None and anchor is None:  # A start may be all but optimal, and float32 would blur that.
             self.reset(alpha, qp.gradient(alpha))
             return
         x = qp.sign * alpha
@@ -66,14 +63,11 @@ class State:
         self.drift = self._least_drift()
         """How far rounding has probably moved the scores."""
 
-    def refresh(self, tol: float) -> float:
+    def refresh(self) -> float:
         """Undo the drift, and bring back the dropped variables that may matter. Returns the violation, in margins."""
-        qp, point = self.qp, (self.x, self.score, self.active)
-        if self.drift <= HARMLESS_DRIFT * tol * self.margin and qp.gram.definite and self._anchored:
-            self.score, self.active = from_anchor(qp, self.anchor, *point, np.float32)
-        else:
-            self.anchor, self.score, self.active = refreshed(qp, self.anchor, *point, self.margin)
-            self.drift, self._anchored = self._least_drift(), True
+        point = self.x, self.score, self.active
+        self.anchor, self.score, self.active = refreshed(self.qp, self.anchor, *point, self.margin)
+        self.drift = self._least_drift()
         return self.survey() / self.margin
 
     def relative_gap(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm._util import threads
-from qpsvm._util.arrays import Array, Index, dot, frozen, read_only
+from qpsvm._util.arrays import Array, Index, frozen, read_only
 from qpsvm._util.segments import Segments
 from qpsvm.kernel.compiled import loops
 from qpsvm.kernel.compiled.rows import AT_ONCE, STORED, WIDTH, Source, fill, products
@@ -22,8 +22,8 @@ from qpsvm.kernel.points import Points
 SPARSE_BELOW = 0.25
 """A stored value costs about three times as much in CSR, so a dense array is compressed below this density."""
 IN_CSR, IN_CSC, LOOK_UP = 3, 40, 0.6
-"""In dense multiply-adds for one kernel value: a stored value of the source, when it meets a whole panel; a feature that
-both rows have, when the sources are listed by feature; and a stored value of the target, to find that list."""
+"""What one kernel value costs, in dense multiply-adds: for each stored value of a source that meets a whole panel; or,
+with the sources listed by feature, for each feature that both rows have, and for each stored value of the target."""
 OVERHEAD = 16
 """The cost of the kernel function, in multiply-adds."""
 THREADED_FROM = 2e7
@@ -80,9 +80,17 @@ def _layout(points: Points, compress: bool) -> Layout:
 
 
 def _shared_features(points: Points) -> float:
-    """The mean number of features that two sparse rows both have."""
-    shares = np.bincount(points.X.indices) / points.n
-    return dot(shares, shares)
+    """The mean number of features that two sparse rows both have, by a sample."""
+    sample = points.sample()
+    n, counts = sample.shape[0], np.unique(sample.indices, return_counts=True)[1]
+    return float((counts * (counts - 1)).sum()) / max(n * (n - 1), 1)
+
+
+def _by_feature(values: Array, slots: NDArray[np.int32], ends: Index, depth: int) -> Layout:
+    from scipy.sparse import csr_array
+
+    listed = csr_array((values, slots, ends), shape=(len(ends) - 1, depth)).tocsc()
+    return Layout(listed.data, listed.indices.astype(np.int32), listed.indptr.astype(np.intp))
 
 
 def segment_products(source: Source, linear: bool, rows: Index, segments: Segments, weights: Array) -> Array:
@@ -203,9 +211,10 @@ class Engine:
         most = LISTED_SOURCES if self.by_feature else np.inf
         return int(max(min(SOURCE_VALUES / (self.per_row + 4), most), loops.TILE))
 
-    def _gathered(self, rows: Index, dtype: Any) -> tuple[Any, ...]:
-        """Some sources for `sweep`, row by row, and the depth of its panel."""
-        d = self.sources.d
+    def _run(
+        self, points: Points, targets: Index, rows: Index, weights: Weights, sums: Array, block: Any, stride: int
+    ) -> None:
+        dtype, d, n = block.dtype.type, points.d, len(targets)
         if self.sparse:
             size = int((self.layout.starts[rows + 1] - self.layout.starts[rows]).sum())
             source, slots = np.empty(size, dtype), np.empty(size, np.int32)
@@ -214,19 +223,9 @@ class Engine:
             source, slots = np.empty((len(rows) + loops.GROUP) * d, dtype), _NO_COLUMNS
             ends, slot_of = _NO_INDEX, np.arange(d, dtype=np.int32)
             source[len(rows) * d :] = 0.0
-        return source, slots, ends, slot_of, loops.gather(*self.layout, d, rows, source, slots, ends, slot_of)
-
-    def _listed(self, rows: Index, dtype: Any) -> tuple[Any, ...]:
-        """The same, feature by feature."""
-        part = self.sources.X[rows].tocsc()
-        return part.data.astype(dtype), part.indices.astype(np.int32), part.indptr.astype(np.intp), _NO_COLUMNS, len(rows)
-
-    def _run(
-        self, points: Points, targets: Index, rows: Index, weights: Weights, sums: Array, block: Any, stride: int
-    ) -> None:
-        dtype, d, n = block.dtype.type, points.d, len(targets)
-        by_feature = self.by_feature and points.sparse
-        source, slots, ends, slot_of, depth = self._listed(rows, dtype) if by_feature else self._gathered(rows, dtype)
+        depth = loops.gather(*self.layout, d, rows, source, slots, ends, slot_of)
+        if by_feature := self.by_feature and points.sparse:
+            source, slots, ends, depth = *_by_feature(source, slots, ends, depth), len(rows)
 
         own = points is self.sources
         target_bias = np.zeros(padded(n, dtype), dtype)

@@ -15,7 +15,6 @@ import numpy as np
 
 from qpsvm._util.jit import compiled, inline
 from qpsvm.kernel.compiled.simd import (
-    BYTES,
     add_atomically,
     count_of,
     distance,
@@ -93,13 +92,13 @@ def _scatter(panel: Any, values: Any, columns: Any, starts: Any, rows: Any, slot
 
 
 @inline
-def _dots_by_feature(dots: Any, values: Any, columns: Any, starts: Any, rows: Any, source: Any, owners: Any,
-                     ends: Any) -> None:  # fmt: skip
+def _dots_by_feature(dots: Any, values: Any, columns: Any, starts: Any, rows: Any, slot_of: Any, source: Any,
+                     owners: Any, ends: Any) -> None:  # fmt: skip
     """Add each sparse row's dot product with source j to its lane of the j-th vector. The sources are CSC."""
     for lane in range(len(rows)):
         for entry in range(starts[rows[lane]], starts[rows[lane] + 1]):
-            z, feature = item(values, entry), item(columns, entry)
-            for at in range(item(ends, feature), item(ends, feature + 1)):
+            z, slot = item(values, entry), item(slot_of, item(columns, entry))
+            for at in range(item(ends, slot), item(ends, slot + 1)):
                 dots[np.uintp(item(owners, at) * count_of(dots) + lane)] += z * item(source, at)
 
 
@@ -183,8 +182,23 @@ def _power(base: Any, one: Any, degree: int) -> Any:
 
 
 @inline
-def shaped(shape: int, degree: int, k: Any, like: Any) -> Any:
-    return exp2(k) if shape == EXP else tanh2(k) if shape == TANH else _power(k, filled(like, 1.0), degree)
+def apply_shape(shape: int, degree: int, tile: Any, count: int) -> None:
+    """In place. A loop of its own has short chains of dependent steps, so the processor overlaps more of them."""
+    width = count_of(tile)
+    for j in range(count if shape == EXP else 0):
+        store(tile, j * width, exp2(load(tile, j * width)))
+    for j in range(count if shape == TANH else 0):
+        store(tile, j * width, tanh2(load(tile, j * width)))
+    for j in range(count if shape == POWER and degree != 1 else 0):
+        store(tile, j * width, _power(load(tile, j * width), filled(tile, 1.0), degree))
+
+
+@inline
+def _add_weighted(total: Any, tile: Any, weights: Any) -> Any:
+    width, other = count_of(tile), filled(tile, 0.0)
+    for j in range(len(weights)):  # Two sums take turns, so that neither waits for the other.
+        total, other = other + load(tile, j * width) * item(weights, j), total
+    return total + other
 
 
 @compiled
@@ -210,7 +224,7 @@ def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_b
             return False
         rows = targets[at : at + width]
         if by_feature:
-            _dots_by_feature(panel, values, columns, starts, rows, source, slots, ends)
+            _dots_by_feature(panel, values, columns, starts, rows, slot_of, source, slots, ends)
         elif len(starts):
             _scatter(panel, values, columns, starts, rows, slot_of, 1.0)
         else:
@@ -228,25 +242,20 @@ def sweep(values: Any, columns: Any, starts: Any, d: int, targets: Any, target_b
                 _sparse_sums(ABSOLUTE, tile, panel, source, slots, ends, first, last)
             else:
                 dense_sums(term, tile, panel, d, source, first, last)
-            # A solver's usual case has a loop with no branch. In float64 it would run out of registers.
-            if shape == EXP and not stride and len(weight_ends) == 0 and width == BYTES // 4:
-                total = load(partial, 0)
+            for j in range(last - first):
+                store(tile, j * width, load(tile, j * width) * gain + (bias + item(source_bias, first + j)))
+            apply_shape(shape, degree, tile, last - first)
+            if stride:
                 for j in range(first, last):
-                    k = exp2(load(tile, (j - first) * width) * gain + (bias + item(source_bias, j)))
-                    total = total + k * item(weights, j)
-                store(partial, 0, total)
+                    store(block, j * stride + at, load(tile, (j - first) * width))
+            elif len(weight_ends) == 0:
+                store(partial, 0, _add_weighted(load(partial, 0), tile, weights[first:last]))
             else:
                 for j in range(first, last):
-                    k = load(tile, (j - first) * width) * gain + (bias + item(source_bias, j))
-                    k = shaped(shape, degree, k, tile)
-                    if stride:
-                        store(block, j * stride + at, k)
-                    elif len(weight_ends) == 0:
-                        store(partial, 0, load(partial, 0) + k * item(weights, j))
-                    else:
-                        for entry in range(item(weight_ends, j), item(weight_ends, j + 1)):
-                            place = item(outputs, entry) * width
-                            store(partial, place, load(partial, place) + k * item(weights, entry))
+                    k = load(tile, (j - first) * width)
+                    for entry in range(item(weight_ends, j), item(weight_ends, j + 1)):
+                        place = item(outputs, entry) * width
+                        store(partial, place, load(partial, place) + k * item(weights, entry))
             if last % RUN == 0 or last == n_sources:
                 for output in range(len(sums)):
                     to = sums[output, at : at + width]

@@ -9,7 +9,7 @@ import numpy as np
 
 from qpsvm._util.arrays import Array, frozen
 from qpsvm._util.jit import compiled, inline, nested, unordered
-from qpsvm.kernel.compiled.loops import DOT, GROUP, RUN, dense_sums, pack, shaped
+from qpsvm.kernel.compiled.loops import DOT, GROUP, RUN, apply_shape, dense_sums, pack
 from qpsvm.kernel.compiled.simd import BYTES, add_atomically, item, load, store
 
 STORED = -1
@@ -80,7 +80,10 @@ def evaluate(source: Source, rows: Any, space: Any, wanted: Any, out: Any, strid
         bias = load(panel, d * WIDTH)
         for j in range(count):
             k = load(space, j * WIDTH) * source.gain + (bias + item(source.source_bias, item(rows, item(wanted, j))))
-            store(out, j * stride + at, shaped(source.shape, source.degree, k, space))
+            store(space, j * WIDTH, k)
+        apply_shape(source.shape, source.degree, space, count)
+        for j in range(count):
+            store(out, j * stride + at, load(space, j * WIDTH))
 
 
 @compiled

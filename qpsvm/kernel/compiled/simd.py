@@ -205,7 +205,10 @@ add_atomically: Any = intrinsic(_add_atomically)
 
 
 def _series(terms: int) -> tuple[float, ...]:
-    """(2^f - 1) / f on [-1/2, 1/2], highest power first: its Taylor series, interpolated at Chebyshev nodes."""
+    """(2^f - 1) / f on [-1/2, 1/2], highest power first: its Taylor series, interpolated at Chebyshev nodes.
+
+    `terms` is odd.
+    """
     taylor = [math.log(2) ** k / math.factorial(k) for k in range(1, 20)]
     nodes = chebyshev.cheb2poly([0] * terms + [1]) * 2.0 ** np.arange(terms + 1)
     return tuple(float(c) for c in polynomial.polydiv(taylor, nodes)[1][::-1])
@@ -227,29 +230,29 @@ def _constants_by_precision(x: Any) -> Any:
 
 
 @inline
-def _split(x: Any) -> Any:
-    """(p, n) with 2^x = (1 + p) 2^n, where n is held in the low bits of a float."""
+def _split(x: Any, offset: float) -> Any:
+    """(p + offset, n) with 2^x = (1 + p) 2^n, where n is held in the low bits of a float."""
     series, rounder, lowest = _constants(x)
     x = maximum(x, lowest)
     rounded = x + rounder
     f = x - (rounded - rounder)
-    p = f * series[0] + series[1]
-    for k in range(2, len(series)):
-        p = p * f + series[k]
-    return p * f, rounded
+    square, p = f * f, f * series[0] + series[1]
+    for k in range(2, len(series) - 1, 2):  # Two terms at a time, which halves the chain of dependent steps.
+        p = p * square + (f * series[k] + series[k + 1])
+    return p * square + (f * series[-1] + offset), rounded
 
 
 @inline
 def exp2(x: Any) -> Any:
     """2^x, for x below 100."""
-    p, n = _split(x)
-    return _times_power_of_two(p + 1.0, n)
+    mantissa, n = _split(x, 1.0)
+    return _times_power_of_two(mantissa, n)
 
 
 @inline
 def tanh2(x: Any) -> Any:
     """(2^x - 1) / (2^x + 1), accurate near zero too."""
-    p, n = _split(minimum(x, 60.0))
+    p, n = _split(minimum(x, 60.0), 0.0)
     power = _times_power_of_two(p * 0.0 + 1.0, n)
     less_one = power * p + (power - 1.0)
     return less_one / (less_one + 2.0)
