@@ -18,7 +18,7 @@ from qpsvm.qp.judge import Verdict, checked_answer, examine
 from qpsvm.qp.kkt import is_ray
 from qpsvm.qp.problem import QP
 from qpsvm.solving.admission import is_dense
-from qpsvm.solving.protocol import Answer, Backend, Claim, Request
+from qpsvm.solving.protocol import Answer, Backend, Claim, Request, checked_counts
 from qpsvm.solving.refine import is_futile, refine, without_dust
 from qpsvm.solving.solution import Attempt, Status, Timings
 
@@ -80,7 +80,8 @@ class Job:
         verdict = None if alpha is None else examine(self.qp, alpha, w)
         raw = NO_ANSWER if verdict is None else verdict.certificate
         self.book("certify")
-        record = Attempt(backend.name, answer.claim, tol, scaled, raw.gap, raw.infeasibility)
+        cost = answer.iterations, dict(answer.counts)
+        record = Attempt(backend.name, answer.claim, tol, scaled, raw.gap, raw.infeasibility, *cost)
         stopped = self._hit_callers_limit(answer)
         if alpha is None or verdict is None or not raw.answered:
             if not stopped:
@@ -110,7 +111,8 @@ class Job:
         given = returned if isinstance(returned, Answer) else Answer(returned)
         self.timings["solve"] -= given.setup
         self.timings["setup"] += given.setup
-        answer = Answer(None, Claim(given.claim), given.iterations, given.message)
+        iterations = None if given.iterations is None else int(given.iterations)
+        answer = Answer(None, Claim(given.claim), iterations, given.message, counts=checked_counts(given.counts))
         if given.alpha is None:
             return answer, None, None
         try:

@@ -125,4 +125,5 @@ def _solution(job: Job, backend: Backend, outcomes: list[Outcome]) -> Solution:
         attempts=records,
         convexity=job.convexity,
         w=None if best.w is None else read_only(best.w),
+        counts=dict(best.answer.counts),
     )

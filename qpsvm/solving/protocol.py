@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
 
 from numpy.typing import ArrayLike
+
+from qpsvm.errors import InputError
 
 if TYPE_CHECKING:
     from qpsvm._util.arrays import Array, Index, Mask
@@ -37,6 +40,26 @@ class Progress:
     n_support: int
 
 
+class Record(Protocol):
+    """Takes an iterate for a convergence curve, with the solver's counts so far and any witness.
+
+    `alpha` may be a function that gives the iterate, which is called at once or not at all, and off the clock.
+    Without `iteration`, each call counts as one.
+    """
+
+    def __call__(
+        self,
+        alpha: ArrayLike | Callable[[], ArrayLike],
+        counts: Mapping[str, float] | None = None,
+        iteration: int | None = None,
+        w: ArrayLike | None = None,
+    ) -> None: ...
+
+
+def _ignore(alpha: object, counts: object = None, iteration: object = None, w: object = None) -> None:
+    """`record`, when no curve is wanted."""
+
+
 @dataclass(frozen=True)
 class Request:
     """What the caller wants of one solve. None means the backend's own default."""
@@ -50,6 +73,13 @@ class Request:
     progress: Callable[[Progress], None] | None = None
     refined: bool = True
     """Whether `tol` will be held against the refined answer's violation. If not, it is against this answer's gap."""
+    record: Record = _ignore
+    """To be called with each iterate. It does nothing unless `trace` is running, and its time is never counted."""
+
+    @property
+    def tracing(self) -> bool:
+        """Whether anything listens to `record`."""
+        return self.record is not _ignore
 
 
 @dataclass(frozen=True)
@@ -64,6 +94,17 @@ class Answer:
     """Seconds of the call that went into translating the QP, not solving it."""
     w: ArrayLike | None = None
     """For a linear kernel, a witness: the w that `qp.factor().T @ alpha` stands for, with all its digits."""
+    counts: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """The solver's own measures of cost, by name, which should be the same on any machine."""
+
+
+def checked_counts(counts: object) -> dict[str, float]:
+    """A copy in Python's own types, which any file can hold."""
+    if counts is None:
+        return {}
+    if isinstance(counts, Mapping) and all(isinstance(k, str) and isinstance(v, Real) for k, v in counts.items()):
+        return {name: int(count) if isinstance(count, Integral) else float(count) for name, count in counts.items()}
+    raise InputError(f'counts must give a number for each name, as in {{"products": 410}}, not {counts!r}.')
 
 
 @dataclass(frozen=True)
@@ -104,6 +145,8 @@ class Capabilities:
     max_iter: bool = False
     time_limit: bool = False
     """These three say whether it honours that field of the request."""
+    accuracy: float = 0.0
+    """The best gap that its raw answers reach, however small `tol` is. 0 means that it meets any `tol`."""
 
 
 @runtime_checkable

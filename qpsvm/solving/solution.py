@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,11 @@ class Timings(dict[str, float]):
             raise AttributeError(name) from None
 
 
+def _unpickle(self: object, state: dict[str, Any]) -> None:
+    """Pickles of 0.1.0 have no counts."""
+    vars(self).update({"counts": {}} | state)
+
+
 @dataclass(frozen=True)
 class Attempt:
     """One call of a backend, with what it claimed and what its untouched answer was worth."""
@@ -56,6 +62,10 @@ class Attempt:
     scaled: bool
     gap: float
     infeasibility: float
+    iterations: int | None = None
+    counts: dict[str, float] = field(default_factory=dict, hash=False)
+
+    __setstate__ = _unpickle
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,6 +86,10 @@ class Solution:
     convexity: Convexity
     w: Array | None = None
     """The witness, where a linear model's alpha lacks the digits to give w."""
+    counts: dict[str, float] = field(default_factory=dict)
+    """The backend's own measures of cost. These and `iterations` are of the call that gave alpha: see `attempts`."""
+
+    __setstate__ = _unpickle
 
     @property
     def certified(self) -> bool:
