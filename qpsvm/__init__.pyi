@@ -8,6 +8,7 @@ from . import preparation as preparation
 from . import testing as testing
 from .comparing.comparison import compare as compare
 from .comparing.report import Comparison as Comparison
+from .comparing.reproducer import save_reproducer as save_reproducer
 from .errors import BackendUnavailableError as BackendUnavailableError
 from .errors import InputError as InputError
 from .errors import NonConvexError as NonConvexError
