@@ -7,8 +7,10 @@ from . import plots as plots
 from . import preparation as preparation
 from . import testing as testing
 from .comparing.comparison import compare as compare
+from .comparing.curve import Curve as Curve
 from .comparing.report import Comparison as Comparison
 from .comparing.reproducer import save_reproducer as save_reproducer
+from .comparing.tracing import trace as trace
 from .errors import BackendUnavailableError as BackendUnavailableError
 from .errors import InputError as InputError
 from .errors import NonConvexError as NonConvexError

@@ -1,12 +1,12 @@
-"""Pictures of models: the decision boundary, the KKT conditions, and backends side by side.
+"""Pictures of models and solves: the decision boundary, the KKT conditions, backends side by side, and convergence.
 
-Each takes the rows that the model was trained on, draws on `ax` or else on a new figure, and returns the axes.
+Each draws on `ax` or else on a new figure, and returns the axes. Those of a model take the rows that it was trained on.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +18,10 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from qpsvm._util.arrays import as_matrix, to_dense
+from qpsvm._util.arrays import EPS, as_matrix, to_dense
 from qpsvm._util.atomic import replacing
-from qpsvm._util.display import plain
+from qpsvm._util.display import listed, plain
+from qpsvm.comparing.curve import Curve
 from qpsvm.errors import InputError
 from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.labels import row_weights
@@ -34,6 +35,8 @@ PANEL = (3.3, 3.0)  # Inches for each backend.
 PER_ROW = 4  # Panels that fit across a page.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")  # Okabe and Ito's.
 INK = "#222222"
+MARKED_UP_TO = 40  # Points of a curve that can be told apart.
+AXIS_NAMES = {"objective_error": "relative objective error", "gap": "relative gap", "violation": "KKT violation"}
 
 
 def boundary(
@@ -180,6 +183,43 @@ def side_by_side(
         if panel is not panels[0]:
             panel.get_legend().remove()
     return panels
+
+
+def convergence(
+    curves: Curve | Iterable[Curve] | Mapping[str, Any],
+    x: str = "seconds",
+    y: str = "objective_error",
+    *,
+    ax: Axes | None = None,
+    styles: Mapping[str, Mapping[str, Any]] | None = None,
+) -> Axes:
+    """One column of each curve against another. A curve that lacks either, as it may a count, is left out.
+
+    `curves` may map each label to a curve, or to its frame or columns. `styles` maps labels to options of `ax.plot`.
+    """
+    if isinstance(curves, Mapping):
+        labelled = list(curves.items())
+    else:
+        labelled = [(curve.backend, curve) for curve in ([curves] if isinstance(curves, Curve) else curves)]
+    tables = [(label, curve.columns if isinstance(curve, Curve) else curve) for label, curve in labelled]
+    if not any(x in table and y in table for _, table in tables):
+        names = listed(dict.fromkeys(name for _, table in tables for name in table), 20)
+        raise InputError(f"No curve has both {x!r} and {y!r}. Their columns are: {names or 'none'}.")
+    ax, is_error = ax or _new_figure().subplots(), y != "objective"
+    for (label, table), colour in zip(tables, _colours(len(tables)), strict=True):
+        if x in table and y in table:
+            cost, figure = np.asarray(table[x], float), np.asarray(table[y], float)
+            figure = np.maximum(figure, EPS) if is_error else figure  # A logarithmic axis has no place for zero.
+            marked = {"marker": "o", "markersize": 3} if len(cost) <= MARKED_UP_TO else {}
+            (line,) = ax.plot(cost, figure, color=colour, label=_literal(label), **marked)
+            line.set(**(styles or {}).get(label, {}))
+    ax.set(xlabel=_axis_name(x), ylabel=_axis_name(y), yscale="log" if is_error else "linear")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def _axis_name(column: str) -> str:
+    return _literal(AXIS_NAMES.get(column, column.replace("_", " ")))
 
 
 def check_format(path: str | os.PathLike[str]) -> None:

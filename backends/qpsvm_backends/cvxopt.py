@@ -70,7 +70,8 @@ class Cvxopt:
             claim = Claim.ITERATION_LIMIT
         else:
             claim = Claim.TIME_LIMIT if deadline.passed else Claim.INACCURATE
-        return Answer(_view(result["x"]), claim, result["iterations"], result["status"], setup)
+        counts = {"factorisations": system.steps, "products": system.products}
+        return Answer(_view(result["x"]), claim, result["iterations"], result["status"], setup, counts=counts)
 
 
 class _System:
@@ -82,9 +83,10 @@ class _System:
         self.columns = np.r_[np.arange(qp.n), bounded]
         self.signs = np.repeat([-1.0, 1.0], [qp.n, len(bounded)])
         self.h = np.r_[np.zeros(qp.n), qp.upper[bounded]]
-        self.A, self.deadline, self.steps = qp.equalities(), deadline, 0
+        self.A, self.deadline, self.steps, self.products = qp.equalities(), deadline, 0, 0
 
     def multiply(self, x: Any, y: Any, alpha: float = 1.0, beta: float = 0.0) -> None:
+        self.products += 1
         _view(y)[:] = alpha * (self.hessian @ _view(x)) + beta * _view(y)
 
     def factor(self, scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:

@@ -46,7 +46,7 @@ class InteriorPoint:
         setup = deadline.elapsed
         with np.errstate(all="ignore"):
             alpha, claim, iterations = _iterate(qp, hessian, request, deadline)
-        return Answer(alpha, claim, iterations, setup=setup)
+        return Answer(alpha, claim, iterations, setup=setup, counts={"factorisations": iterations})
 
 
 def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: Deadline) -> tuple[Array, Claim, int]:
@@ -63,6 +63,7 @@ def _iterate(qp: QP, hessian: Dense | Factored, request: Request, deadline: Dead
 
     for iteration in range(request.max_iter or ITERATIONS):
         threads.checkpoint()
+        request.record(a, {"factorisations": iteration}, iteration)
         gradient = hessian @ a + qp.p
         residual, missing = gradient + (tilt := mix(m, A)) - z + w, qp.total - qp.sums(a)
         slack = dot(a, z) + dot(v, w)

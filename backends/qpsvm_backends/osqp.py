@@ -76,7 +76,9 @@ class Osqp:
         # Where there is no solution, x holds a large finite number that stands for NaN.
         points = {Claim.UNBOUNDED: result.dual_inf_cert, Claim.NON_CONVEX: None, Claim.FAILED: None}
         alpha = points.get(claim, result.x)
-        return Answer(None if alpha is None else alpha.copy(), claim, info.iter, info.status, setup)
+        polished = abs(info.status_polish) == 1  # With success or without.
+        counts = {"factorisations": 1 + info.rho_updates + polished}
+        return Answer(None if alpha is None else alpha.copy(), claim, info.iter, info.status, setup, counts=counts)
 
 
 def _duals(qp: QP, alpha: Array) -> Array:

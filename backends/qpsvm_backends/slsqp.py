@@ -44,13 +44,15 @@ class Slsqp:
     def solve(self, qp: QP, request: Request) -> Answer:
         deadline = Deadline(request.time_limit)
         values: list[float] = []
-        Q, A = qp.Q(), qp.equalities()
+        Q, A, counts = qp.Q(), qp.equalities(), {"products": 0}
 
         def objective(alpha: Array) -> tuple[float, Array]:
+            counts["products"] += 1
             pull = np.einsum("ij,j->i", Q, alpha)  # NumPy's BLAS threads would spin against SciPy's.
             return float(alpha @ (pull / 2 + qp.p)), pull + qp.p
 
         def watch(alpha: Array) -> None:
+            request.record(alpha, counts)
             values.append(objective(alpha)[0])
             if deadline.passed:
                 raise _Stop(alpha, Claim.TIME_LIMIT)
@@ -78,5 +80,6 @@ class Slsqp:
                     options=options,
                 )
         except _Stop as stop:
-            return Answer(stop.args[0], stop.args[1], len(values), setup=setup)
-        return Answer(result.x, CLAIMS.get(result.status, Claim.FAILED), int(result.nit), result.message, setup)
+            return Answer(stop.args[0], stop.args[1], len(values), setup=setup, counts=counts)
+        claim = CLAIMS.get(result.status, Claim.FAILED)
+        return Answer(result.x, claim, int(result.nit), result.message, setup, counts=counts)

@@ -18,6 +18,7 @@ from qpsvm_backends._decomposition.interior import Interior
 from qpsvm_backends._decomposition.outer import Decomposition
 from qpsvm_backends._decomposition.refresh import Anchor
 from qpsvm_backends._decomposition.state import Inner
+from qpsvm_backends._decomposition.tally import continued, counted
 
 FRESH = 256
 """New variables in each working set of a general backend, whose cost is cubic in its size."""
@@ -62,6 +63,9 @@ class Smo:
         return answers
 
     def solve(self, qp: QP, request: Request) -> Answer:
+        return counted(self._solve, qp, request)
+
+    def _solve(self, qp: QP, request: Request) -> Answer:
         deadline = Deadline(request.time_limit)
         if (first := self.solve_all(qp.batch, request)) is None:
             return self._method(qp, request).solve()
@@ -71,7 +75,8 @@ class Smo:
         if request.max_iter and steps >= request.max_iter:
             return Answer(first.alpha, Claim.ITERATION_LIMIT, steps)
         left = request.max_iter and request.max_iter - steps
-        answer = self._method(qp, replace(request, start=first.alpha, max_iter=left, time_limit=deadline.left)).solve()
+        rest = replace(continued(request, steps), start=first.alpha, max_iter=left, time_limit=deadline.left)
+        answer = self._method(qp, rest).solve()
         return replace(answer, iterations=steps + (answer.iterations or 0))
 
     def _method(self, qp: QP, request: Request, anchor: Anchor | None = None) -> Decomposition:
@@ -111,6 +116,9 @@ class Decomposed:
         return ("qpsvm", *getattr(self.inner, "packages", ()))
 
     def solve(self, qp: QP, request: Request) -> Answer:
+        return counted(self._solve, qp, request)
+
+    def _solve(self, qp: QP, request: Request) -> Answer:
         delegate = Delegate(self.inner, self.working_set, FRESH)
         if qp.n <= min(delegate.fresh, delegate.most):
             return delegate.whole(qp, request)

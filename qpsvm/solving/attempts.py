@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,34 @@ class Outcome:
     alpha: Array | None = None
     w: Array | None = None
     certificate: Certificate = NO_ANSWER
+
+
+class Posed(NamedTuple):
+    """The QP and the start that a backend is given, and the way back to the caller's variables and units."""
+
+    qp: QP
+    start: Array | None
+    reduction: presolve.Reduction
+    unit: float
+    w_unit: float
+
+    def read(self, returned: Any, name: str) -> tuple[Answer, Array | None, Array | None]:
+        """The backend's account, and its alpha and witness in the caller's terms, if they are usable."""
+        given = returned if isinstance(returned, Answer) else Answer(returned)
+        iterations, counts = None if given.iterations is None else int(given.iterations), checked_counts(given.counts)
+        answer = Answer(None, Claim(given.claim), iterations, given.message, given.setup, counts=counts)
+        if given.alpha is None:
+            return answer, None, None
+        try:
+            return answer, *self.restored(given.alpha, given.w, name)
+        except ValueError as error:
+            return replace(answer, message=f"The {error} {answer.message}".strip()), None, None
+
+    def restored(self, alpha: Any, w: Any, name: str) -> tuple[Array, Array | None]:
+        column = np.squeeze(np.asarray(alpha)) if self.qp.n > 1 else np.ravel(alpha)
+        alpha, w = checked_answer(self.qp, column, w, f" from {name}")
+        # The products are new arrays, which the backend cannot change after the verdict.
+        return self.reduction.expand(alpha * self.unit), None if w is None else w * self.w_unit
 
 
 class Job:
@@ -97,31 +125,24 @@ class Job:
         self.book("certify")
         return Outcome(answer, self._status(answer, verdict), record, raw, alpha, w, verdict.certificate)
 
-    def _call(self, backend: Backend, tol: float, scaled: bool) -> tuple[Answer, Array | None, Array | None]:
-        """The backend's account, and its alpha and witness in the caller's variables and units, if they are usable."""
+    def posed(self, scaled: bool) -> Posed:
+        """A new copy for each call, since a backend may write to it."""
         qp, unit, w_unit = self.reduced.detached(), 1.0, 1.0
         if scaled:
             qp = presolve.centred(qp) if self.convexity is Convexity.VERIFIED and not qp.ungrouped else qp
             qp, unit, w_unit = presolve.scaled(qp), qp.unit, (qp.unit * qp.gradient_unit) ** 0.5
-        start = None if self.start is None else self.start / unit
-        request = replace(self.request, tol=tol, time_limit=self.deadline.left, start=start)
+        return Posed(qp, None if self.start is None else self.start / unit, self._reduction, unit, w_unit)
+
+    def _call(self, backend: Backend, tol: float, scaled: bool) -> tuple[Answer, Array | None, Array | None]:
+        posed = self.posed(scaled)
+        request = replace(self.request, tol=tol, time_limit=self.deadline.left, start=posed.start)
         self.book("setup")
-        returned = backend.solve(qp, request)
+        returned = backend.solve(posed.qp, request)
         self.book("solve")
-        given = returned if isinstance(returned, Answer) else Answer(returned)
-        self.timings["solve"] -= given.setup
-        self.timings["setup"] += given.setup
-        iterations = None if given.iterations is None else int(given.iterations)
-        answer = Answer(None, Claim(given.claim), iterations, given.message, counts=checked_counts(given.counts))
-        if given.alpha is None:
-            return answer, None, None
-        try:
-            column = np.squeeze(np.asarray(given.alpha)) if qp.n > 1 else np.ravel(given.alpha)
-            alpha, w = checked_answer(qp, column, given.w, f" from {backend.name}")
-        except ValueError as error:
-            return replace(answer, message=f"The {error} {answer.message}".strip()), None, None
-        # The products are new arrays, which the backend cannot change after the verdict.
-        return answer, self._reduction.expand(alpha * unit), None if w is None else w * w_unit
+        answer, alpha, w = posed.read(returned, backend.name)
+        self.timings["solve"] -= answer.setup
+        self.timings["setup"] += answer.setup
+        return answer, alpha, w
 
     def _refined(self, alpha: Array, w: Array | None, verdict: Verdict, stopped: bool) -> tuple[Array, Array | None]:
         qp, tol = self.qp, self.request.tol

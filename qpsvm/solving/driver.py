@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm._util import threads
-from qpsvm._util.arrays import as_vector, number, read_only, whole_number
+from qpsvm._util.arrays import Array, as_vector, number, read_only, whole_number
 from qpsvm.errors import InputError
 from qpsvm.qp.convexity import Convexity
 from qpsvm.qp.feasibility import feasible_start
@@ -57,8 +57,7 @@ def solve(
     if not isinstance(qp, QP):
         raise InputError(f"solve takes the QP from qpsvm.dual, not a {type(qp).__name__}.")
     request, backend = checked_request(tol, max_iter, time_limit, refine), get_backend(backend)
-    if start is not None:
-        start = as_vector(getattr(start, "alpha", start), "start", qp.n, "variable of the QP")
+    start = checked_start(qp, start)
     with watching(progress) as report:
         return solve_checked(qp, backend, replace(request, start=start, progress=report), precondition)
 
@@ -68,11 +67,19 @@ def solve_checked(
 ) -> Solution:
     """`solve`, once its options have been checked. `given` is a first answer that is there already, and whose it is."""
     check_capable(backend, qp)
-    work = qp.n * (qp.rank or qp.n) ** 2 if backend.capabilities.factored else qp.n**3
-    with threads.one_blas_thread() if work <= SMALL_SOLVE else threads.allowed_blas_threads():
+    with blas_threads(backend, qp):
         job = Job(qp, backend, request, precondition)
-        refusal = _refusal(job, backend)
-        return _solution(job, backend, [refusal] if refusal else attempts(job, backend, given))
+        refused = refusal(job, backend)
+        return _solution(job, backend, [refused] if refused else attempts(job, backend, given))
+
+
+def blas_threads(backend: Backend, qp: QP) -> AbstractContextManager[Any]:
+    work = qp.n * (qp.rank or qp.n) ** 2 if backend.capabilities.factored else qp.n**3
+    return threads.one_blas_thread() if work <= SMALL_SOLVE else threads.allowed_blas_threads()
+
+
+def checked_start(qp: QP, start: Any) -> Array | None:
+    return None if start is None else as_vector(getattr(start, "alpha", start), "start", qp.n, "variable of the QP")
 
 
 def checked_request(tol: Any, max_iter: Any, time_limit: Any, refine: bool = True) -> Request:
@@ -89,7 +96,7 @@ def watching(progress: ProgressLike) -> AbstractContextManager[Callable[[Progres
     return reporter(True) if progress and not callable(progress) else nullcontext(progress or None)  # type: ignore[arg-type]
 
 
-def _refusal(job: Job, backend: Backend) -> Outcome | None:
+def refusal(job: Job, backend: Backend) -> Outcome | None:
     """The outcome, where it is known that the backend has nothing to find."""
     if job.convexity is Convexity.INDEFINITE and not backend.capabilities.indefinite:
         return Outcome(Answer(None, Claim.NON_CONVEX, message="the kernel matrix is indefinite"), Status.NON_CONVEX)

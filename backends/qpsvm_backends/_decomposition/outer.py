@@ -87,6 +87,7 @@ class Decomposition:
         lowest, idle, outcome = np.inf, 0, Outcome.REACHED
         while outcome is Outcome.REACHED and not self._out_of_budget():
             violation, started = state.survey(), lowest < np.inf
+            request.record(state.alpha, iteration=self.iterations)
             if request.progress:
                 support = int(np.count_nonzero(state.x))
                 request.progress(Progress(self.iterations, violation / state.margin, request.tol, support))

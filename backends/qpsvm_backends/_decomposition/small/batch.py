@@ -12,10 +12,19 @@ from qpsvm.qp.batch import Batch
 from qpsvm.qp.certificate import WORST_FLOOR
 from qpsvm.solving import attempts, refine
 from qpsvm.solving.protocol import Answers, Progress, Request
-from qpsvm_backends._decomposition import costs
+from qpsvm_backends._decomposition import costs, tally
 from qpsvm_backends._decomposition.outer import GAP_PER_TOL, tolerances
 from qpsvm_backends._decomposition.small import loop
-from qpsvm_backends._decomposition.small.space import STEPS, VIOLATION, Problems, Rules, X, new_space, peak_bytes
+from qpsvm_backends._decomposition.small.space import (
+    FETCHED,
+    STEPS,
+    VIOLATION,
+    Problems,
+    Rules,
+    X,
+    new_space,
+    peak_bytes,
+)
 
 MOST_ROWS = 2000
 """Beyond so many, shrinking, float32 and threads within a QP save more than Python's rounds cost."""
@@ -29,6 +38,8 @@ FRESH, FEWEST_FRESH = 2.0, 24
 """See `Rules`. Half and twice these time within a tenth."""
 LINEAR_NOISE = 2.5e-7
 """The rounding, in margins, from which a linear model is left to the methods that can bring a witness."""
+TRACE_GROWTH, SHORTEST_TRACED = 0.2, 2e4
+"""Between two points of a curve: a part of the work so far, and the least nanoseconds, since each costs a call."""
 
 Results = tuple[Array, Mask, Index]
 """The alphas, whether each QP is solved, and its iterations."""
@@ -88,10 +99,19 @@ def run(
 
     def work(_: int) -> None:
         space, more = new_space(source, rules.variables, rows, batch.total.shape[1]), True
-        budget = 1.0 if request.progress else costs.SLICE  # The first report comes after one round.
+        budget = 1.0 if request.progress or request.tracing else costs.SLICE  # The first report comes after one round.
+        traced = fetched = 0.0
+        request.record(problems.alpha, iteration=0)
         while more and not deadline.passed:
             threads.checkpoint()
-            more, budget = loop.solve_some(source, batch.vectors, problems, rules, space, begun, budget), costs.SLICE
+            more = loop.solve_some(source, batch.vectors, problems, rules, space, begun, budget)
+            traced, budget = traced + budget, costs.SLICE
+            if count == 1:
+                tally.charge(batch.gram, rows * (space.state[FETCHED] - fetched))
+                fetched = space.state[FETCHED]
+            if request.tracing:
+                request.record(problems.alpha, iteration=int(problems.iterations[0]))
+                budget = min(max(TRACE_GROWTH * traced, SHORTEST_TRACED), budget)
             if request.progress:
                 steps, violation = space.state[[STEPS, VIOLATION]].tolist()
                 request.progress(Progress(int(steps), violation, request.tol, int(np.count_nonzero(space.floats[X]))))
