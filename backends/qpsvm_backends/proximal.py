@@ -13,7 +13,6 @@ import numpy as np
 
 from qpsvm._util.arrays import EPS, Array, Index, Matrix, as_matrix, sum_by, to_dense
 from qpsvm._util.deadline import Deadline
-from qpsvm.kernel import exact
 from qpsvm.kernel.functions import Kernel
 from qpsvm.kernel.gram import Gram
 from qpsvm.kernel.on_rows import kernel_gram
@@ -65,7 +64,7 @@ class Proximal:
             alpha, iterations = solution.alpha, iterations + (solution.iterations or 0)
             if solution.status is Status.UNBOUNDED:
                 return Answer(alpha, Claim.UNBOUNDED, iterations)
-            w = centre + B @ exact.combine(columns.X, qp.coefficients(alpha))
+            w = centre + B @ columns.combine_exactly(qp.coefficients(alpha))
             matched = _matched(qp, features, alpha, w, shrunk)
             certificate = examine(qp, matched, w).certificate
             to_go = _unexplained(qp, features, matched, w) / certificate.margin
@@ -127,7 +126,7 @@ def _matched(qp: QP, features: Points, alpha: Array, w: Array, shrunk: Index) ->
     if not 0 < len(free) * len(shrunk) ** 2 <= DENSE_WORK:
         return alpha
     A = np.vstack([to_dense(features.X[qp.index[free]][:, shrunk]).T * qp.sign[free], qp.equalities()[:, free]])
-    b = np.append((w - exact.combine(features.X, qp.coefficients(alpha)))[shrunk], np.zeros(len(qp.total)))
+    b = np.append((w - features.combine_exactly(qp.coefficients(alpha)))[shrunk], np.zeros(len(qp.total)))
     size = np.abs(A).max(axis=1).clip(1e-300)
     with np.errstate(over="ignore", invalid="ignore"):
         moved = alpha + sum_by(free, np.linalg.pinv(A / size[:, None]) @ (b / size), qp.n)
@@ -137,6 +136,6 @@ def _matched(qp: QP, features: Points, alpha: Array, w: Array, shrunk: Index) ->
 
 def _unexplained(qp: QP, features: Points, alpha: Array, w: Array) -> float:
     """How far a decision value would move from w to Z'a, beyond what rounding alpha explains."""
-    sizes, apart = features.absolute(), np.abs(w - exact.combine(features.X, qp.coefficients(alpha)))
+    sizes, apart = features.absolute(), np.abs(w - features.combine_exactly(qp.coefficients(alpha)))
     beyond = apart - ROUNDED_ALPHA * EPS * sizes.combine(sum_by(qp.index, alpha, qp.gram.n))
     return float(sizes.project(np.maximum(beyond, 0.0)).max())

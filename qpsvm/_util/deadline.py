@@ -24,7 +24,7 @@ class Deadline:
 
     @property
     def passed(self) -> bool:
-        return self.elapsed >= self._seconds
+        return self._seconds < math.inf and self.elapsed >= self._seconds
 
     @property
     def left(self) -> float | None:

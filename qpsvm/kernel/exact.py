@@ -1,31 +1,44 @@
-"""X' weights with one rounding error in all, however much its terms cancel. It needs only float64."""
+"""Sums that keep what rounding takes from them, compiled. They need only float64."""
 
-import numpy as np
+from typing import Any
 
-from qpsvm._util.arrays import Array, Matrix, is_sparse, sum_by
+from qpsvm._util.jit import compiled, inline
 
 SPLITTER = 2.0**27 + 1
 """Veltkamp's constant, which cuts a float64 into two halves whose products are exact."""
 
 
-def combine(X: Matrix, weights: Array) -> Array:
-    """Each product is split into two exact parts (Dekker), and summed without error (Rump, Ogita and Oishi)."""
-    used, d = weights.nonzero()[0], X.shape[1]
-    if is_sparse(X):
-        entries = X[used].tocoo()
-        columns, a, b = entries.col, entries.data, weights[used][entries.row]
-    else:
-        columns, a, b = np.arange(len(used) * d) % d, X[used].ravel(), weights[used].repeat(d)
-    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
-    products = a * b
-    errors = ((a_high * b_high - products) + a_high * b_low + a_low * b_high) + a_low * b_low
-    # Rounded to the grid of a large enough power of two, a column's terms add up exactly in any order.
-    grid = np.ldexp(2.0, np.frexp(sum_by(columns, np.abs(products), d))[1])[columns]
-    coarse = (grid + products) - grid
-    return sum_by(columns, coarse, d) + sum_by(columns, (products - coarse) + errors, d)
+@inline
+def add(total: float, lost: float, term: float) -> tuple[float, float]:
+    """The new total, and all that it has lost so far (Knuth). Equal terms would otherwise all round the same way."""
+    new = total + term
+    part = new - total
+    return new, lost + ((total - (new - part)) + (term - part))
 
 
-def _halves(values: Array) -> tuple[Array, Array]:
-    scaled = SPLITTER * values
-    high = scaled - (scaled - values)
-    return high, values - high
+@inline
+def _halves(value: float) -> tuple[float, float]:
+    scaled = SPLITTER * value
+    high = scaled - (scaled - value)
+    return high, value - high
+
+
+@inline
+def _add_product(sums: Any, column: int, a: float, b: float) -> None:
+    (a_high, a_low), (b_high, b_low), product = _halves(a), _halves(b), a * b
+    error = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low  # Dekker's.
+    sums[0, column], sums[1, column] = add(sums[0, column], sums[1, column] + error, product)
+
+
+@compiled
+def combine(values: Any, columns: Any, starts: Any, weights: Any, sums: Any) -> None:
+    """Add X' weights to the two rows of `sums`, in twice the precision. X is CSR, or row by row with `starts` empty."""
+    d = sums.shape[1]
+    for row in range(len(weights)):
+        if weights[row] != 0 and len(starts):
+            for entry in range(starts[row], starts[row + 1]):
+                _add_product(sums, columns[entry], values[entry], weights[row])
+        elif weights[row] != 0:
+            own = values[row * d : (row + 1) * d]
+            for column in range(d):
+                _add_product(sums, column, own[column], weights[row])

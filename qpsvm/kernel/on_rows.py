@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, Matrix, first_equal, frozen, read_only
 from qpsvm._util.segments import Segments
 from qpsvm.errors import InputError
-from qpsvm.kernel import exact
 from qpsvm.kernel.evaluator import Evaluator
 from qpsvm.kernel.functions import FAINT, Kernel
 from qpsvm.kernel.gram import Gram, MatrixGram, symmetric
@@ -209,7 +208,7 @@ class LinearGram(KernelGram):
         return self._part(rows).absolute().project(self._part(columns).absolute().combine(sizes))
 
     def precise_product(self, rows: Index, columns: Index, weights: Array) -> tuple[Array, Array]:
-        w, part = exact.combine(self._part(columns).X, weights), self._part(rows)
+        w, part = self._part(columns).combine_exactly(weights), self._part(rows)
         of_w = ROUNDOFF * len(columns) * 8 * self.error_bound(rows, columns, np.abs(weights))
         return part.project(w), part.projection_error(w) + of_w
 

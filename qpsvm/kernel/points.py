@@ -13,6 +13,7 @@ from qpsvm._util.arrays import (
     Mask,
     Matrix,
     first_equal,
+    frozen,
     is_sparse,
     mix,
     name_of,
@@ -27,6 +28,7 @@ FAR = 8.0
 """A column is centred when its mean is this many standard deviations from zero. Nearer, few digits are at stake."""
 MANY_TWINS = 0.04
 """The share of repeated rows from which taking them as one saves more than it costs."""
+_DENSE = read_only(np.empty(0, np.intp))
 
 
 class Points:
@@ -98,6 +100,15 @@ class Points:
     def combine(self, weights: Array) -> Array:
         """X' weights. Like `project`, it stays off BLAS's threads."""
         return self.X.T @ weights if self.sparse else mix(weights, self.X)
+
+    def combine_exactly(self, weights: Array) -> Array:
+        """`combine` with one rounding error in all, however much its terms cancel."""
+        from qpsvm.kernel import exact
+
+        X, sums = self.X, np.zeros((2, self.d))
+        values, columns, starts = (X.data, X.indices, X.indptr) if self.sparse else (X.ravel(), _DENSE, _DENSE)
+        exact.combine(frozen(values), frozen(columns, np.intp), frozen(starts, np.intp), frozen(weights), sums)
+        return sums[0] + sums[1]
 
     def project(self, w: Array) -> Array:
         return self.X @ w if self.sparse else np.einsum("ij,j->i", self.X, w)

@@ -4,7 +4,6 @@ import numpy as np
 
 from qpsvm._util.arrays import Array, Index
 from qpsvm._util.segments import Segments
-from qpsvm.kernel import exact
 from qpsvm.models.expansion import Expansion
 from qpsvm.models.failures import no_margin
 from qpsvm.models.formulations import FORMULATIONS
@@ -44,7 +43,7 @@ def _exact_weights(
     if not witnesses and not (solutions.certificates.floor > HARMLESS_FLOOR).any():
         return None
     columns = [
-        witnesses[k] / rho[k] if k in witnesses else exact.combine(task.points.X[rows[parts[k]]], values[parts[k]])
+        witnesses[k] / rho[k] if k in witnesses else task.points.take(rows[parts[k]]).combine_exactly(values[parts[k]])
         for k in range(len(solutions))
     ]
     return np.column_stack(columns) if len(columns) > 1 else columns[0]

@@ -63,7 +63,8 @@ def _batch(
         segments, place = Segments([len(p)]), np.concatenate([place, place])
     for equality, each in enumerate(totals):
         total[:, equality] = each
-    size = min(float(segments.max(upper).min()), float(np.abs(total[total != 0]).min(initial=np.inf)))
+    sizes = np.concatenate([segments.max(upper), np.abs(total[total != 0])])
+    size = float(sizes[sizes.argmin()])
     if size < SMALLEST_BOUND:
         raise InputError(f"C, nu and the weights leave alpha at most {size:g}, too small for float64. Scale them up.")
     group = (sign < 0).astype(np.intp) if len(totals) == 2 else np.zeros(len(p), np.intp)

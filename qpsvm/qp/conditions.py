@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from qpsvm._util.arrays import ROUNDOFF
 from qpsvm._util.jit import compiled, inline, nested
+from qpsvm.kernel.exact import add
 from qpsvm.qp.batch import SMALLEST, Vectors
 from qpsvm.qp.certificate import LEAST_MARGIN
 from qpsvm.qp.feasibility import FEASIBLE, GOLDEN, SPECK
@@ -24,19 +26,11 @@ HALVINGS = 64
 """Those of the interval that holds a multiplier, after which it is as narrow as float64 allows."""
 
 
-@inline
-def _add(total: float, lost: float, term: float) -> tuple[float, float]:
-    """A sum that keeps what rounding takes from it (Knuth). Equal terms would otherwise all round the same way."""
-    new = total + term
-    part = new - total
-    return new, lost + ((total - (new - part)) + (term - part))
-
-
 @nested
 def _shortfall(qps: Vectors, k: int, alpha: Any, g: int) -> tuple[float, float]:
     missing, lost = qps.total[k, g], 0.0
     for v in range(qps.starts[k], qps.starts[k + 1]):
-        missing, lost = _add(missing, lost, -qps.sign[v] * alpha[v] * (qps.group[v] == g))
+        missing, lost = add(missing, lost, -qps.sign[v] * alpha[v] * (qps.group[v] == g))
     return missing, lost
 
 
@@ -78,7 +72,7 @@ def pour(qps: Vectors, alpha: Any) -> None:
                     speck = max(speck, SPECK * before)
                     wanted = before + qps.sign[v] * (missing + lost)
                     alpha[v] = 0.0 if wanted <= speck else upper if wanted >= upper - speck else wanted
-                    missing, lost = _add(missing, lost, qps.sign[v] * (before - alpha[v]))
+                    missing, lost = add(missing, lost, qps.sign[v] * (before - alpha[v]))
 
 
 @compiled
@@ -99,6 +93,27 @@ def carry(qps: Vectors, first: int, last: int, growth: float, earlier: Any, alph
             scaled = factor * earlier[v - offset]
             alpha[v] = qps.upper[v] if scaled >= (1 - SPECK) * qps.upper[v] else scaled
     return factor
+
+
+@compiled
+def gradients(qps: Vectors, alpha: Any, place: Any, sums: Any, norms: Any, roundings: Any, usual_error: float,
+              values: Any, errors: Any, facts: Any) -> None:  # fmt: skip
+    """Each variable's gradient and a bound on its error, from the `sums` K x and the `norms` of its row's `place`.
+
+    The rows of `facts` become the first four figures of each QP's `Gradient`.
+    """
+    for k in range(len(qps.total)):
+        quadratic = lost = weight = longest = largest_own = worst = 0.0
+        for v in range(qps.starts[k], qps.starts[k + 1]):
+            weight, longest = weight + abs(alpha[v]) * norms[place[v]], max(longest, norms[place[v]])
+        for v in range(qps.starts[k], qps.starts[k + 1]):
+            of_ridge = qps.ridge[v] * alpha[v] if len(qps.ridge) else 0.0
+            values[v], own_size = qps.sign[v] * sums[place[v]] + (qps.p[v] + of_ridge), abs(qps.p[v]) + of_ridge
+            errors[v] = ROUNDOFF * (roundings[k] * weight * norms[place[v]] + 3 * own_size)
+            largest_own, worst = max(largest_own, own_size), max(worst, errors[v])
+            quadratic, lost = add(quadratic, lost, alpha[v] * (values[v] - qps.p[v]))
+        facts[0, k], facts[1, k], facts[2, k] = (quadratic + lost) / 2, weight * weight, 2 * worst
+        facts[3, k] = 2 * usual_error * (weight * longest + largest_own)
 
 
 @nested
@@ -220,7 +235,7 @@ def assess(qps: Vectors, implied_upper: Any, alpha: Any, gradient: Any, facts: A
         linear = lost = mass = largest_bound = 0.0
         support, ungrouped = 0, False
         for v in range(first, last):
-            linear, lost = _add(linear, lost, alpha[v] * qps.p[v])
+            linear, lost = add(linear, lost, alpha[v] * qps.p[v])
             mass, support, largest_bound = mass + alpha[v], support + (alpha[v] != 0), max(largest_bound, qps.upper[v])
             ungrouped |= qps.group[v] == equalities
             most = implied_upper[v] if len(implied_upper) else np.inf

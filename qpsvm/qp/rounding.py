@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, dot, sum_by
+from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, dot, frozen, sum_by
 from qpsvm._util.segments import Segments
-from qpsvm.kernel import exact
 from qpsvm.kernel.points import Points
 from qpsvm.qp.batch import Batch
 from qpsvm.qp.kkt import extremes, movable
@@ -47,6 +46,8 @@ class Gradient(NamedTuple):
 
 def first_pass(batch: Batch, alpha: Array) -> tuple[Gradient, Array]:
     """The gradient by one float64 pass, with a bound that costs nothing more, and each variable's own such bound."""
+    from qpsvm.qp import conditions
+
     gram, segments, rows, parts, place = batch.gram, batch.segments, batch.rows, batch.row_segments, batch.place
     in_support, repeats, twins = alpha != 0, 2, gram.twins() if len(rows) == len(batch) * gram.n else None
     if twins is not None:  # Identical rows are evaluated once.
@@ -59,20 +60,11 @@ def first_pass(batch: Batch, alpha: Array) -> tuple[Gradient, Array]:
         used = np.bincount(place, in_support | (batch.upper > 0), len(rows)) > 0
         rows, parts, sums, norms = rows[used], Segments(parts.sum(used)), np.zeros(len(used)), norms * used
         sums[used] = gram.products(rows, parts, weights[used])
-    (own, own_size), norms = _own_terms(batch, alpha), norms[place]
-    values, weight = batch.sign * sums[place] + own, segments.sum(np.abs(alpha) * norms)
     roundings = gram.roundings(rows, parts, segments.sum(in_support), repeats)
-    error = ROUNDOFF * (segments.each(roundings * weight) * norms + 3 * own_size)
-    noise = 2 * gram.rounding * (weight * segments.max(norms) + segments.max(own_size))
-    quadratic = segments.sum(alpha * (values - batch.p)) / 2
-    return Gradient(values, quadratic, weight * weight, 2 * segments.max(error), noise), error
-
-
-def _own_terms(qp: QP | Batch, alpha: Array) -> tuple[Array, Array]:
-    """What D and p add to the gradient, and the size of those terms."""
-    if qp.ridge is None:
-        return qp.p, np.abs(qp.p)
-    return qp.p + qp.ridge * alpha, np.abs(qp.p) + qp.ridge * alpha
+    values, error, facts = np.empty(len(alpha)), np.empty(len(alpha)), np.empty((4, len(batch)))
+    of_rows = frozen(place, np.intp), sums, norms
+    conditions.gradients(batch.vectors, frozen(alpha), *of_rows, roundings, gram.rounding, values, error, facts)
+    return Gradient(values, facts[0], facts[1], facts[2], facts[3]), error
 
 
 def from_alpha(qp: QP, alpha: Array) -> Iterator[Gradient]:
@@ -84,7 +76,8 @@ def from_alpha(qp: QP, alpha: Array) -> Iterator[Gradient]:
     gram, support, twins, values = qp.gram, alpha.nonzero()[0], qp.gram.twins(), gradient.values
     place = qp.index if twins is None else twins[qp.index]
     columns, sizes, weight = place[support], alpha[support], gradient.terms**0.5
-    repeats, (own, own_size) = int(np.bincount(columns).max(initial=0)), _own_terms(qp, alpha)
+    repeats, of_ridge = int(np.bincount(columns).max(initial=0)), 0.0 if qp.ridge is None else qp.ridge * alpha
+    own, own_size = qp.p + of_ridge, np.abs(qp.p) + of_ridge
 
     def that_matter(radius: Array) -> tuple[Index, Index, Index]:
         """Those variables, their distinct rows, and each one's place among those."""
@@ -124,7 +117,7 @@ def from_witness(qp: QP, alpha: Array, w: Array) -> Iterator[Gradient]:
     error = of_scores + 3 * ROUNDOFF * (np.abs(qp.p) + ridge)
     worst = 2 * float(error[_rows_that_matter(qp, alpha, values, error)].max(initial=0.0))
 
-    of_alpha, sizes = exact.combine(features.X, coefficients), features.absolute()
+    of_alpha, sizes = features.combine_exactly(coefficients), features.absolute()
     quadratic, apart = (dot(of_alpha, of_alpha) + dot(alpha, ridge)) / 2, np.abs(w - of_alpha)
     net, gross = (EPS * sizes.combine(each) for each in (np.abs(coefficients), sum_by(qp.index, alpha, qp.gram.n)))
     objective, length = abs(quadratic + dot(alpha, qp.p)), max(dot(w, w), TINY)

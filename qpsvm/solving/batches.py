@@ -8,6 +8,8 @@ from itertools import groupby
 from time import perf_counter
 from typing import cast
 
+import numpy as np
+
 from qpsvm._util import threads
 from qpsvm._util.arrays import Array, Mask, dot, read_only
 from qpsvm._util.deadline import Deadline
@@ -55,7 +57,8 @@ def solve_all(
         solutions.put(k, solution)
         accept(k, solution)
 
-    for_each(batch, ~solutions.certified, solve_one, backend.capabilities.parallel)
+    if np.count_nonzero(left := ~solutions.certified):
+        for_each(batch, left, solve_one, backend.capabilities.parallel)
     return solutions
 
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.datasets import load_breast_cancer, make_moons
 
 import qpsvm
-from qpsvm.kernel import exact
+from qpsvm.kernel.points import Points
 from qpsvm.qp import kkt, rounding
 from qpsvm.testing import LARGE, Oracle, Problem
 from qpsvm.testing.oracle import EXTENDED
@@ -104,7 +104,7 @@ def test_a_sum_that_cancels_is_rounded_once(layout):
     weights -= X[:, 2] * (weights @ X[:, 2]) / (X[:, 2] @ X[:, 2])
     truth = [float(sum(Fraction(a) * Fraction(b) for a, b in zip(column, weights, strict=True))) for column in X.T]
     assert abs(weights @ X[:, 2] / truth[2] - 1) > 1e-6
-    assert_allclose(exact.combine(layout(X), weights), truth, rtol=1e-11)
+    assert_allclose(Points(layout(X)).combine_exactly(weights), truth, rtol=1e-11)
 
 
 @pytest.mark.parametrize("precondition", [True, False])
