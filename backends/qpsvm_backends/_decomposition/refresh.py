@@ -19,6 +19,8 @@ SMALL_PASS = 2e7
 """Multiply-adds up to which a whole float64 pass is quicker than the bookkeeping that avoids it."""
 SMALL_STEP = 0.02
 """After a step of up to this part of alpha, most rows can be seen to stay where they are. A larger moves the anchor."""
+MOST_UNCERTAIN = 0.2
+"""If more of the rows than this cannot, float64 for those costs about as much as a new anchor."""
 SINGLE_ERROR = 1e-5
 """A float32 score's error, against the root of its terms' summed squares, with room to spare."""
 NEAR = 0.01
@@ -66,12 +68,13 @@ def refreshed(
     `score` is roughly right for the `active` variables.
     """
     zero, support = Anchor.at_zero(qp), np.count_nonzero(x)
-    if _is_cheap(qp, int(support)):
+    is_small_step = qp.gram.definite and np.abs(x - anchor.x).sum() <= SMALL_STEP * np.abs(x).sum()
+    if qp.gram.rank is not None or qp.n * support * qp.gram.cost <= SMALL_PASS:
         anchor = zero._replace(x=x.copy(), sums=zero.sums_at(qp, x, None))
-    elif not qp.gram.definite or np.abs(x - anchor.x).sum() > SMALL_STEP * np.abs(x).sum():
-        anchor = _anchored(qp, anchor if np.count_nonzero(x != anchor.x) < support else zero, x, score, active, margin)
+    elif is_small_step and (update := _from_anchor(qp, anchor, x, active)):
+        return anchor, *update
     else:
-        return anchor, *_from_anchor(qp, anchor, x, active)
+        anchor = _anchored(qp, anchor if np.count_nonzero(x != anchor.x) < support else zero, x, score, active, margin)
     return anchor, scores(qp, x, anchor.sums), np.arange(qp.n)
 
 
@@ -82,29 +85,27 @@ def _anchored(qp: QP, last: Anchor, x: Array, score: Array, active: Index, margi
     sums[rough] = last.sums_at(qp, x, rough.nonzero()[0], np.float32)
     terms = (x - last.x) * qp.row_norm
     error = np.hypot(last.error, SINGLE_ERROR * dot(terms, terms) ** 0.5 * qp.row_norm)
-    rough &= ~_could_matter(qp, x, scores(qp, x, sums), np.ones(qp.n, bool), error + NEAR * margin)
+    rough &= ~_could_matter(qp, x, scores(qp, x, sums), known, error + NEAR * margin)
     for origin, rows in ((last, ~rough & ~last.rough), (Anchor.at_zero(qp), ~rough & last.rough)):
         sums[rows] = origin.sums_at(qp, x, rows.nonzero()[0])
     return Anchor(x.copy(), sums, rough, error * rough)
 
 
-def _from_anchor(qp: QP, anchor: Anchor, x: Array, active: Index) -> tuple[Array, Index]:
-    """The scores after a small step from the anchor, and the variables that may still matter."""
+def _from_anchor(qp: QP, anchor: Anchor, x: Array, active: Index) -> tuple[Array, Index] | None:
+    """The scores after a small step from the anchor, and the variables that may still matter, if those are few."""
     known, sums = x != anchor.x, anchor.sums.copy()
     known[active] = True
     sums[known] = anchor.sums_at(qp, x, known.nonzero()[0])
     # Any other score has moved by at most its row's norm times the length of the step in feature space.
     radius = qp.row_norm * max(dot(x - anchor.x, sums - anchor.sums), 0.0) ** 0.5
     more = ~known & _could_matter(qp, x, scores(qp, x, sums), known, radius + anchor.error)
+    if np.count_nonzero(more) > MOST_UNCERTAIN * qp.gram.n:
+        return None
     sums[more] = anchor.sums_at(qp, x, more.nonzero()[0])
     known |= more
     doubtful = known & anchor.rough & _could_matter(qp, x, scores(qp, x, sums), known, anchor.error)
     sums[doubtful] = Anchor.at_zero(qp).sums_at(qp, x, doubtful.nonzero()[0])
     return scores(qp, x, sums), known.nonzero()[0]
-
-
-def _is_cheap(qp: QP, columns: int) -> bool:
-    return qp.gram.rank is not None or qp.n * columns <= SMALL_PASS / qp.gram.cost
 
 
 def _could_matter(qp: QP, x: Array, score: Array, known: Mask, radius: Array | float) -> Mask:

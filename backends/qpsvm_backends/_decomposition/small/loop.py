@@ -86,7 +86,9 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
                 forget(space.factor)
                 size = select(rules, point, space, violation, free)
                 budget -= _fetch(source, own, rows, indices[at.MEMBERS], size, space)
-                spent = smo_round(rules, point, rows, space, size, violation, margin, target)
+                # On the way to w = 0 the margin vanishes, but at a low rank the variables settle all the same.
+                unit = qps.largest_margin[k] if rules.rank < n and not qps.margin else margin
+                spent = smo_round(rules, point, rows, space, size, violation, margin, target, unit)
             budget -= spent + costs.of_round(n, len(own), propagate(point, rows))
             if budget <= 0:
                 break

@@ -94,8 +94,11 @@ def _pair_step(point: Point, rows: Rows, u: int, v: int, apart: float) -> bool:
 
 @nested
 def smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, violation: float, margin: float,
-              target: float) -> float:  # fmt: skip
-    """Move x, and leave the scores for `propagate`. Returns the nanoseconds that it took, roughly."""
+              target: float, unit: float) -> float:  # fmt: skip
+    """Move x, and leave the scores for `propagate`. Returns the nanoseconds that it took, roughly.
+
+    Against `unit`, the violation shows whether the variables have settled.
+    """
     state, floats, members, n, free = space.state, space.floats, space.indices[at.MEMBERS], len(point.x), 0
     # Without an equality, one more variable that has no cost and no bounds lets a pair step move a single alpha.
     size = _load_block(rows, space, size, n)
@@ -141,7 +144,7 @@ def smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, v
     rounds_left = np.log(violation / target) / np.log(1 / REDUCTION)
     by_smo = rounds_left * (spent + costs.of_round(n, len(rows.slot), free))
     is_crawling = why == LIMIT and patience <= limit
-    if is_blind or is_crawling or is_idle or (violation < costs.SETTLED * margin and by_smo > by_pivots):
+    if is_blind or is_crawling or is_idle or (violation < costs.SETTLED * unit and by_smo > by_pivots):
         state[at.TURNS] += 1
         state[at.PIVOTING] = TURN_LENGTH * state[at.TURNS] * by_pivots
     return spent
