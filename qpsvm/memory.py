@@ -52,7 +52,7 @@ def fits(n_bytes: float) -> bool:
     return n_bytes <= (_capped(room) if is_small else budget())
 
 
-def require(n_bytes: float, what: str, advice: str) -> None:
-    """Raise TooLargeError unless `n_bytes` fit in the budget."""
-    if n_bytes > ALWAYS_FITS and n_bytes > budget():
+def require(n_bytes: float, what: str, advice: str, afresh: bool = True) -> None:
+    """Raise TooLargeError unless `n_bytes` fit in the budget. Unless it is to look `afresh`, it may go by `fits`."""
+    if (afresh or not fits(n_bytes)) and n_bytes > ALWAYS_FITS and n_bytes > budget():
         raise TooLargeError(f"{what} ({n_bytes / 2**30:,.2f} GiB; {budget() / 2**30:,.2f} GiB available). {advice}")

@@ -72,5 +72,4 @@ def _check_size(size: int, packed: int | None) -> None:
 
 
 def require(n_bytes: int, what: str) -> None:
-    if not memory.fits(n_bytes):
-        memory.require(n_bytes, f"Reading {what}", "Use fewer rows, or a machine with more memory.")
+    memory.require(n_bytes, f"Reading {what}", "Use fewer rows, or a machine with more memory.", afresh=False)

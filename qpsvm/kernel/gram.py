@@ -75,8 +75,8 @@ class Gram(ABC):
 
     def dense(self) -> Array:
         """The whole of K, as a new array."""
-        if not memory.fits(size := 8 * self.n**2):  # That seldom has to ask the system, which a small fit would feel.
-            memory.require(size, f"The dense {self.n:,} x {self.n:,} kernel matrix is too large", MATRIX_FREE)
+        what = f"The dense {self.n:,} x {self.n:,} kernel matrix is too large"
+        memory.require(8 * self.n**2, what, MATRIX_FREE, afresh=False)  # A small fit would feel a look.
         return self._whole()
 
     def _whole(self) -> Array:

@@ -27,7 +27,7 @@ def blocks_are_halved(fill):
 
 
 def scores_are_never_refreshed(refresh):
-    def broken(state, tol):
+    def broken(state):
         state.relative_gap = lambda: 0.0
         return 0.0
 
