@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from qpsvm.errors import BackendUnavailableError
 from qpsvm.qp.certificate import WORST_FLOOR
-from qpsvm.qp.judge import HARMLESS_FLOOR
 from qpsvm.solving.attempts import Job, Outcome
 from qpsvm.solving.protocol import Answer, Backend, Claim, choices
 from qpsvm.solving.refine import is_futile
@@ -63,11 +62,12 @@ def _calls(job: Job, backend: Backend) -> Iterator[Outcome]:
 
 
 def _is_final(job: Job, backend: Backend, outcome: Outcome) -> bool:
-    """Whether it is certified, and no witness is at hand to show a margin that alpha has lost in rounding."""
-    may_hide_margin = job.qp.margin is None and outcome.certificate.floor > HARMLESS_FLOOR
-    return outcome.status.certified and not (
-        may_hide_margin and next(iter(choices(backend, job.reduced))).capabilities.witness
-    )
+    """Whether a batch's answer that needed a closer look will do.
+
+    Where the solution sets the margin, alpha may have lost in rounding one that a witness would show.
+    """
+    may_hide_margin = job.qp.margin is None and next(iter(choices(backend, job.reduced))).capabilities.witness
+    return outcome.status.certified and not may_hide_margin
 
 
 def _is_out_of_digits(job: Job, outcome: Outcome) -> bool:

@@ -10,6 +10,9 @@ from scipy.sparse import csr_array
 
 import qpsvm
 from qpsvm.estimators import SVC
+from qpsvm.qp.feasibility import feasible_start
+from qpsvm.solving.protocol import Answers
+from qpsvm_backends.smo import Smo
 from support import real
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -125,3 +128,26 @@ def test_a_wide_table_that_can_be_fitted_exactly_gets_the_shortest_w(formulation
     idle = np.linalg.svd(X - X.mean(axis=0))[2][-1] * np.linalg.norm(shortest)
     qp = qpsvm.dual(X, y, **options)
     assert not qpsvm.certify(qp, replace(model.solution, w=shortest + idle / 100)).meets(1e-6)
+
+
+@pytest.mark.parametrize("n", [400, 600])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_nu_svc_has_a_margin_on_raw_columns_if_it_has_one_on_scaled_ones(seed, n):
+    X, target = table(seed, n)
+    y, options = target > np.median(target), {"formulation": "nu_svc", "kernel": "linear", "nu": 0.5}
+    assert qpsvm.fit((X - X.mean(axis=0)) / X.std(axis=0), y, **options).solution.certified
+    model = qpsvm.fit(X, y, **options)
+    margins = np.where(y, 1, -1) * model.decision_function(X)
+    assert np.mean(margins < 1 - 1e-4) <= 0.5 <= np.mean(margins <= 1 + 1e-4)
+
+
+def test_a_wrong_answer_that_a_witness_replaces_is_still_graded(monkeypatch):
+    def claims_success(smo, batch, request):
+        monkeypatch.undo()
+        return Answers(smo, feasible_start(batch), np.ones(len(batch), bool), np.zeros(len(batch), np.intp))
+
+    monkeypatch.setattr(Smo, "solve_all", claims_success)
+    X, target = table(0, 200)
+    solution = qpsvm.fit(X, target > np.median(target), formulation="nu_svc", kernel="linear").solution
+    assert [attempt.backend for attempt in solution.attempts] == ["smo", "proximal"]
+    assert solution.rescued

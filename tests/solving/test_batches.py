@@ -175,3 +175,11 @@ def test_no_margin_suggests_scaling_only_where_the_columns_are_uneven():
         with pytest.raises(qpsvm.NotSeparableError) as caught:
             qpsvm.fit(np.tile(X * [stretch, 1], (2, 1)), np.repeat([0, 1], 60), formulation="nu_svc")
         assert ("scale them first" in str(caught.value)) == advised
+
+
+def test_a_batch_that_finds_no_margin_is_not_solved_again(monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.delattr(Smo, "solve")
+    with pytest.raises(qpsvm.NotSeparableError, match="no margin") as caught:
+        qpsvm.fit(rng.normal(size=(800, 3)), np.arange(800) % 2, formulation="nu_svc", kernel="linear", nu=0.2)
+    assert [(each.backend, each.claim) for each in caught.value.solution.attempts] == [("smo", "inaccurate")]

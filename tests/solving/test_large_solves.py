@@ -112,13 +112,16 @@ def test_rows_that_share_only_their_norm_are_not_merged():
 
 
 @every_formulation
-def test_a_solver_that_updates_its_scores_ends_at_the_optimum_by_itself(formulation, monkeypatch):
+@pytest.mark.parametrize("most_uncertain", [np.inf, -1])
+def test_a_solver_that_updates_its_scores_ends_at_the_optimum_by_itself(formulation, most_uncertain, monkeypatch):
+    monkeypatch.setattr(refresh, "MOST_UNCERTAIN", most_uncertain)
     X, y = data(formulation, 3000, 4)
     anchorings = calls_of(monkeypatch, refresh, "_anchored")
     updates = calls_of(monkeypatch, refresh, "_from_anchor")
     model = qpsvm.fit(X, y, qpsvm.get_backend("smo", newton=False), formulation=formulation, gamma=0.5)
     assert anchorings[0].rough.any()
     assert updates
+    assert all(update is None for update in updates) == (most_uncertain < 0)
     assert model.solution.raw.violation <= TOL
     assert_optimal(model, X, kernel_matrix(X, gamma=0.5), textbook_qp(formulation, y, np.ones(len(y))))
 
