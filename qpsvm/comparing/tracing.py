@@ -95,16 +95,18 @@ class _Runner:
         self._most = min(most, max(int(room), 1))
 
     def run(self, **changes: Any) -> _Run:
-        recorder = Recorder(self.job.reduced.n, self._most, self._shared_seconds)
+        recorder = Recorder(self._most, self._shared_seconds)
         posed = self.job.posed(self.backend.capabilities.scaled and self.job.precondition)
         request = replace(self.request, **{"start": posed.start, "record": recorder.record} | changes)
         returned = self.backend.solve(posed.qp, request)
         seconds = recorder.seconds
         answer, alpha, w = posed.read(returned, self.backend.name)
-        recorded, iteration = [self._restored(posed, point) for point in recorder.points], answer.iterations
-        if recorded:
-            iteration = max(iteration or 0, recorder.iteration)
-        return _Run(answer, Point(seconds, iteration, recorder.counts | dict(answer.counts), alpha, w), recorded)
+        recorded, (last, counts) = (
+            [self._restored(posed, each) for each in recorder.points(posed.qp.n)],
+            recorder.last(),
+        )
+        iteration = max(answer.iterations or 0, last) if recorded else answer.iterations
+        return _Run(answer, Point(seconds, iteration, counts | dict(answer.counts), alpha, w), recorded)
 
     def _restored(self, posed: Posed, point: Point) -> Point:
         if not all(np.isfinite(each).all() for each in (point.alpha, point.w) if each is not None):
