@@ -5,9 +5,11 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 from hypothesis import reject, settings
+from hypothesis import strategies as st
 
 import qpsvm
 from qpsvm.agreement import uncertainty
+from qpsvm.comparing.grading import conditioning, shortfall
 from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.solving.admission import check_capable
 from qpsvm.testing import assert_backends_agree
@@ -18,6 +20,8 @@ EPS = np.finfo(float).eps
 WELL_CONDITIONED = 300
 """From about 800, first-order solvers were seen to run out of iterations on low-rank regression."""
 
+tolerances = st.sampled_from([2e-8, 1e-3, 1e-6])
+"""Where C is far above every alpha, the judge does not sharpen a gap below 1e-7, which is five times the first."""
 on_every_backend = pytest.mark.parametrize("name", every_backend())
 on_every_formulation = pytest.mark.parametrize("formulation", FORMULATIONS)
 at_both_thresholds = pytest.mark.parametrize("thresholds", [nullcontext, lowered], ids=["usual", "lowered"])
@@ -38,43 +42,22 @@ def capable(name, problem):
     return backend
 
 
-def conditioning(problem):
-    """How much the problem magnifies a solver's error, read from the reference's optimum.
-
-    That is the factor by which the sums in the decision values cancel: twice the largest |Q| a + |p| among the rows
-    nearest to the multiplier, in margins. In regression it is at least the gap of an error of one margin in every
-    row, since the primal charges C for each.
-    """
-    qp, options = problem.qp(), problem.options
-    solution = qpsvm.solve(qp, "cvxopt")
-    alpha, certificate = solution.alpha, solution.certificate
-    margin, multipliers = certificate.margin, np.array(certificate.multipliers)
-    distance = np.abs(qp.sign * qp.gradient(alpha) + (multipliers[qp.group] if len(multipliers) else 0.0))
-    distance[qp.upper == 0] = np.inf
-    nearest = np.array([distance[qp.group == group].min() for group in qp.group])
-    terms = np.abs(qp.Q()) @ alpha + np.abs(qp.p)
-    cancellation = 2 * terms[distance <= nearest + 1e-9 * margin].max() / margin
-    if FORMULATIONS[problem.formulation].kind != "regression":
-        return cancellation
-    weight = problem.rows if options["sample_weight"] is None else options["sample_weight"].sum()
-    charge = options["C"] * weight * (margin**2 if options.get("loss") == "squared" else margin)
-    return max(cancellation, charge / max(abs(certificate.objective), qp.least_objective))
+def is_well_conditioned(qp):
+    return conditioning(qp, qpsvm.solve(qp, "cvxopt")) <= WELL_CONDITIONED
 
 
-def raw_answer_is_close(problem, backend):
-    """Asked for 1e-6, a solver may lose one digit, and those that the problem magnifies.
-
-    Beyond WELL_CONDITIONED it may instead say that it did not finish.
-    """
-    solution, k = qpsvm.solve(problem.qp(), backend), conditioning(problem)
-    if k <= WELL_CONDITIONED or solution.claim == "solved":
-        raw = solution.raw
-        assert max(raw.infeasibility, min(raw.gap, raw.violation)) <= 1e-5 + 1e-6 * k
+def raw_answer_is_close(problem, backend, tol=1e-6):
+    """Below the default tolerance, or beyond WELL_CONDITIONED, a solver may instead say that it did not finish."""
+    qp, backend = problem.qp(), qpsvm.get_backend(backend)
+    solution = qpsvm.solve(qp, backend, tol=tol)
+    if missed := shortfall(qp, backend, solution, tol, refined=True) if solution.certified else solution.status:
+        assert solution.claim != "solved", missed
+        assert tol < 1e-6 or not is_well_conditioned(qp), missed
 
 
 def agrees_with_the_reference(problem, backend):
     """Beyond WELL_CONDITIONED a solver may need rescue, but it must reach the same optimum all the same."""
-    if conditioning(problem) <= WELL_CONDITIONED:
+    if is_well_conditioned(problem.qp()):
         assert_backends_agree(problem.X, problem.y, ["cvxopt", backend], **problem.options)
     else:
         qp = problem.qp()

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 import qpsvm
+from qpsvm.qp.feasibility import project
+from qpsvm.solving.registry import FunctionBackend
 
 
 def optimum(qp):
@@ -46,6 +48,57 @@ def is_slightly_off(qp, request):
     return 0.9999 * optimum(qp)
 
 
+def at_a_gap(qp, gap):
+    """A feasible point on the way to the optimum, whose gap is within a factor of two below `gap`."""
+    best = optimum(qp)
+    away = project(qp, np.zeros(qp.n)) - best
+    while qpsvm.certify(qp, best + away).gap > gap and np.abs(away).max() > 1e-16 * best.max():
+        away /= 2
+    return best + away
+
+
+def is_right_only_when_pressed(qp, request):
+    return optimum(qp) * (request.tol < 1e-6)
+
+
+def answers_only_when_pressed(qp, request):
+    return optimum(qp) if request.tol < 1e-6 else None
+
+
+def stops_at_100_tol(qp, request):
+    return at_a_gap(qp, 100 * request.tol)
+
+
+def stops_at_5e_4(qp, request):
+    return at_a_gap(qp, 5e-4)
+
+
+def is_lazy_before_refinement(qp, request):
+    return at_a_gap(qp, 5e-4) if request.refined else optimum(qp)
+
+
+def osqp_at_a_fixed_tolerance(qp, request):
+    """OSQP's polishing makes most of these answers exact."""
+    return qpsvm.get_backend("osqp").solve(qp, replace(request, tol=1e-3))
+
+
+def forgets_the_ridge(qp, request):
+    return optimum(qp if qp.ridge is None else replace(qp, ridge=qp.ridge / 2))
+
+
+def adds_an_equality(qp, request):
+    return optimum(qp if len(qp.total) else replace(qp, total=np.zeros(1)))
+
+
+def takes_the_margin_for_1(qp, request):
+    """True of every scaled QP."""
+    return optimum(replace(qp, p=qp.p / (qp.margin or 1.0)))
+
+
+def declaring(function, **capabilities):
+    return FunctionBackend("mine", function, qpsvm.Capabilities(**capabilities))
+
+
 def hangs(qp, request):
     time.sleep(600)
 
@@ -56,6 +109,3 @@ def dies(qp, request):
 
 def raises(qp, request):
     raise ZeroDivisionError("the plug-in's own bug")
-
-
-WRONG = [returns_zeros, ignores_c, drops_the_equality, claims_success_early, is_two_percent_off, forgets_the_half]

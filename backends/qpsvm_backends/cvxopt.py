@@ -12,7 +12,9 @@ from qpsvm._util.deadline import Deadline
 from qpsvm._util.schur import Schur
 from qpsvm.qp.hessians import hessian_of
 from qpsvm.qp.problem import QP
+from qpsvm.solving.interception import hand_over
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support import scripts
 from qpsvm_backends._support.translation import check_options, native_tol
 
 ITERATIONS = 100
@@ -30,6 +32,7 @@ class Cvxopt:
 
     name: ClassVar[str] = "cvxopt"
     packages: ClassVar[tuple[str, ...]] = ("cvxopt", "scipy")
+    script: ClassVar[str] = scripts.CVXOPT
     capabilities: ClassVar[Capabilities] = Capabilities(
         dense_copies=3, factored=True, max_size=5000, max_iter=True, time_limit=True
     )
@@ -53,9 +56,11 @@ class Cvxopt:
         # The default start can divide by zero.
         x = np.minimum(qp.upper / 2, qp.unit)
         slack = np.maximum(system.h - system.signs * x[system.columns], 1e-12 * qp.unit)
-        start = {"x": matrix(x), "s": matrix(slack), "z": matrix(qp.gradient_unit, (len(slack), 1))}
+        start = {"x": x, "s": slack, "z": np.full(len(slack), float(qp.gradient_unit))}
+        hand_over(request, signs=system.signs, columns=system.columns, h=system.h, start=start, options=options)
         G = spmatrix(system.signs, range(len(slack)), matrix(system.columns), (len(slack), qp.n))
         data = system.multiply, matrix(qp.p), G, matrix(system.h), None, matrix(system.A), matrix(qp.total)
+        start = {name: matrix(vector) for name, vector in start.items()}
         setup = deadline.elapsed
         try:
             with np.errstate(all="ignore"):

@@ -4,15 +4,16 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import cvxpy as cp
 import numpy as np
 
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp.problem import QP
+from qpsvm.solving.interception import hand_over
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends._support import guard, subsolvers
+from qpsvm_backends._support import guard, scripts, subsolvers
 from qpsvm_backends._support.translation import limit_reached
 
 CLAIMS = {
@@ -29,6 +30,8 @@ OWN_OPTIONS: dict[str, dict[str, Any]] = {
     "clarabel": {"accept_unknown": True},
     "cvxopt": {"reltol": 1e-6, "abstol": 1e-7, "feastol": 1e-6},  # In CVXPY's cone form it seldom gets further.
 }
+ACCURACIES = {"cvxopt": 1e-4}
+"""What those fixed tolerances reach."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Cvxpy:
     solver: str = "clarabel"
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The solver's own options. They win over those that follow from the request."""
+
+    script: ClassVar[str] = scripts.CVXPY
 
     def __post_init__(self) -> None:
         installed = ["clarabel"] if self.solver == "clarabel" else _installed()  # Listing them imports them all.
@@ -52,14 +57,16 @@ class Cvxpy:
 
     @property
     def capabilities(self) -> Capabilities:
-        return subsolvers.dialect(self.solver).capabilities(Capabilities(dense_copies=25, factored=True))
+        able = Capabilities(dense_copies=25, factored=True, accuracy=ACCURACIES.get(self.solver, 0.0))
+        return subsolvers.dialect(self.solver).capabilities(able)
 
     def solve(self, qp: QP, request: Request) -> Answer:
         deadline = Deadline(request.time_limit)
         dialect, chosen = subsolvers.dialect(self.solver), OWN_OPTIONS.get(self.solver, {}) | dict(self.options)
         with guard.alone(), np.errstate(all="ignore"):
             # These are the three steps of problem.solve, which would also warn, and raise on failure.
-            problem, alpha = _model(qp)
+            parts = _parts(qp)
+            problem, alpha = _model(qp, **parts)
             try:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "Forming a nonconvex expression")  # Rounding, as in _model.
@@ -67,6 +74,7 @@ class Cvxpy:
             except (cp.SolverError, ValueError) as error:
                 return Answer(None, Claim.FAILED, message=str(error))
             setup, options = deadline.elapsed, dialect.options(qp, request, deadline) | chosen
+            hand_over(request, **parts, solver=self.solver.upper(), options=options)
             try:
                 native = chain.solve_via_data(problem, data, solver_opts=options)
             except (cp.SolverError, ArithmeticError, TypeError, ValueError) as error:
@@ -80,15 +88,20 @@ class Cvxpy:
         return Answer((result.primal_vars or {}).get(alpha.id), claim, iterations, result.status, setup)
 
 
-def _model(qp: QP) -> tuple[cp.Problem, cp.Variable]:
-    alpha, bounded = cp.Variable(qp.n), np.flatnonzero(np.isfinite(qp.upper))
-    if qp.rank is not None and (Z := qp.factor()) is not None:
+def _parts(qp: QP) -> dict[str, Any]:
+    bounded = np.flatnonzero(np.isfinite(qp.upper))
+    size = np.maximum(qp.upper[bounded] / LARGEST_BOUND, 1.0)
+    return {"Z": None if qp.rank is None else qp.factor(), "bounded": bounded, "size": size}
+
+
+def _model(qp: QP, Z: Any, bounded: Any, size: Any) -> tuple[cp.Problem, cp.Variable]:
+    alpha = cp.Variable(qp.n)
+    if Z is not None:
         square = cp.sum_squares(Z.T @ alpha) + (0 if qp.ridge is None else qp.ridge @ cp.square(alpha))
     else:  # Rounding makes valid kernel matrices fail CVXPY's convexity test. The driver has made its own.
         square = cp.quad_form(alpha, cp.psd_wrap(qp.Q()))
     constraints = [qp.equalities() @ alpha == qp.total, alpha >= 0] if len(qp.total) else [alpha >= 0]
     if len(bounded):
-        size = np.maximum(qp.upper[bounded] / LARGEST_BOUND, 1.0)
         constraints.append(alpha[bounded] / size <= qp.upper[bounded] / size)
     return cp.Problem(cp.Minimize(square / 2 + qp.p @ alpha), constraints), alpha
 

@@ -10,7 +10,9 @@ from qpsvm._util.arrays import EPS, Array, Index, is_sparse, number, to_dense
 from qpsvm._util.deadline import Deadline
 from qpsvm.errors import InputError
 from qpsvm.qp.problem import QP
+from qpsvm.solving.interception import hand_over
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support import scripts
 from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options
 
 STEPS_EACH, STEPS = 10_000, 10_000_000
@@ -29,9 +31,10 @@ class Libsvm:
 
     name: ClassVar[str] = "libsvm"
     packages: ClassVar[tuple[str, ...]] = ("scikit-learn",)
+    script: ClassVar[str] = scripts.LIBSVM
     capabilities: ClassVar[Capabilities] = Capabilities(
         dense_copies=0, max_size=20_000, indefinite=True, ungrouped=False, ridge=False, scaled=False, parallel=True,
-        max_iter=True,
+        max_iter=True, accuracy=1e-5,
     )  # fmt: skip
 
     def __post_init__(self) -> None:
@@ -48,9 +51,11 @@ class Libsvm:
         model.set_params(shrinking=self.shrinking, cache_size=self.cache_size)
         model.random_state = 0  # Otherwise it draws a seed, which it never uses, from NumPy's global generator.
         model._warn_from_fit_status = lambda: None  # The claim says so, and warning filters are not thread-safe.
+        weights, estimator = np.minimum(qp.upper[rows], NO_BOUND), type(model).__name__
+        hand_over(request, X=X, y=y, weights=weights, kept=kept, estimator=estimator, parameters=model.get_params())
         setup = deadline.elapsed
         try:
-            model.fit(X, y, sample_weight=np.minimum(qp.upper[rows], NO_BOUND))
+            model.fit(X, y, sample_weight=weights)
         except ValueError as error:
             return Answer(None, Claim.FAILED, message=str(error), setup=setup)
         coefficients = np.zeros(len(rows))

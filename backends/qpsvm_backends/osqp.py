@@ -12,8 +12,9 @@ from qpsvm._util.arrays import Array
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp.judge import examine
 from qpsvm.qp.problem import QP
+from qpsvm.solving.interception import hand_over
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends._support import guard
+from qpsvm_backends._support import guard, scripts
 from qpsvm_backends._support.subsolvers import OSQP_SETTINGS
 from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options, limit_reached, upper_triangle
 
@@ -40,6 +41,7 @@ class Osqp:
 
     name: ClassVar[str] = "osqp"
     packages: ClassVar[tuple[str, ...]] = ("osqp",)
+    script: ClassVar[str] = scripts.OSQP
     capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=6, warm_start=True, max_iter=True, time_limit=True)
 
     def __post_init__(self) -> None:
@@ -54,17 +56,19 @@ class Osqp:
         chosen = {"eps_abs": self.eps_abs or request.tol / 10, "eps_rel": self.eps_rel, "rho": self.rho}
         chosen["max_iter"] = request.max_iter and min(request.max_iter, MOST_ITERATIONS)
         settings |= {name: value for name, value in chosen.items() if value}
+        start = {} if request.start is None else {"x": request.start, "y": _duals(qp, request.start)}
         setup = deadline.elapsed
         with guard.alone():
             if left := deadline.left:
                 settings["time_limit"] = left
+            hand_over(request, P=P, A=A, low=low, high=high, start=start, settings=settings)
             solver = OSQP()
             try:
                 solver.setup(P, qp.p, A, low, high, verbose=False, **settings)
             except OSQPException as error:
                 return Answer(None, Claim.FAILED, message=f"OSQP's setup failed with code {error}", setup=setup)
-            if request.start is not None:
-                solver.warm_start(x=request.start, y=_duals(qp, request.start))
+            if start:
+                solver.warm_start(**start)
             result = solver.solve(raise_error=False)
             if result.info.status_val == SolverStatus.OSQP_SIGINT or _interrupted_late(solver):
                 guard.pass_on_interrupt()

@@ -8,7 +8,9 @@ import piqp
 
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp.problem import QP
+from qpsvm.solving.interception import hand_over
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support import scripts
 from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options, lifted, native_tol
 
 CLAIMS = {
@@ -29,6 +31,7 @@ class Piqp:
 
     name: ClassVar[str] = "piqp"
     packages: ClassVar[tuple[str, ...]] = ("piqp",)
+    script: ClassVar[str] = scripts.PIQP
     capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=5, factored=True, max_size=5000, max_iter=True)
 
     def __post_init__(self) -> None:
@@ -41,12 +44,17 @@ class Piqp:
             solver, data = piqp.DenseSolver(), (qp.Q().T, qp.p, qp.equalities(), qp.total, np.zeros(qp.n), qp.upper)
         else:
             solver, data = piqp.SparseSolver(), lifted(qp)
-        settings, tol = solver.settings, native_tol(qp, request)
-        settings.eps_abs = self.eps_abs or tol
-        settings.eps_rel = self.eps_rel or tol
-        settings.eps_duality_gap_abs = self.eps_duality_gap_abs or request.tol / 2 * qp.least_objective
-        settings.eps_duality_gap_rel = self.eps_duality_gap_rel or tol
-        settings.max_iter = min(request.max_iter or settings.max_iter, MOST_ITERATIONS)
+        tol = native_tol(qp, request)
+        settings = {
+            "eps_abs": self.eps_abs or tol,
+            "eps_rel": self.eps_rel or tol,
+            "eps_duality_gap_abs": self.eps_duality_gap_abs or request.tol / 2 * qp.least_objective,
+            "eps_duality_gap_rel": self.eps_duality_gap_rel or tol,
+            "max_iter": min(request.max_iter or solver.settings.max_iter, MOST_ITERATIONS),
+        }
+        hand_over(request, kind=type(solver).__name__, data=data, settings=settings)
+        for name, value in settings.items():
+            setattr(solver.settings, name, value)
         setup = deadline.elapsed
         solver.setup(*data[:4], x_l=data[4], x_u=data[5])
         status = solver.solve()

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import qpsolvers
@@ -11,8 +11,9 @@ from scipy import sparse
 
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp.problem import QP
+from qpsvm.solving.interception import hand_over
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
-from qpsvm_backends._support import guard, subsolvers
+from qpsvm_backends._support import guard, scripts, subsolvers
 from qpsvm_backends._support.translation import limit_reached
 
 SILENT = {"highs"}
@@ -24,6 +25,8 @@ class Qpsolvers:
     solver: str = "piqp"
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The solver's own options. They win over those that follow from the request."""
+
+    script: ClassVar[str] = scripts.QPSOLVERS
 
     def __post_init__(self) -> None:
         subsolvers.check_choice("qpsolvers", self.solver, self.options, qpsolvers.available_solvers)
@@ -49,8 +52,10 @@ class Qpsolvers:
         # Some solvers would get an infinite bound as a large number, which spoils their scaling.
         upper = form.ub if np.isfinite(form.ub).any() else None
         equalities = {"A": matrix(form.A), "b": form.b} if len(form.b) else {}
-        problem = qpsolvers.Problem(matrix(form.P), form.q, lb=form.lb, ub=upper, **equalities)
+        arrays = {"P": matrix(form.P), "q": form.q, "lb": form.lb, "ub": upper, **equalities}
         options = subsolvers.dialect(self.solver).options(qp, request, deadline) | dict(self.options)
+        hand_over(request, arrays=arrays, solver=self.solver, options=options)
+        problem = qpsolvers.Problem(**arrays)
         setup = deadline.elapsed
         try:
             with guard.alone(), np.errstate(all="ignore"), warnings.catch_warnings():

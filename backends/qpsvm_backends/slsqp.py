@@ -10,7 +10,9 @@ from qpsvm._util.arrays import EPS, Array
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp.feasibility import project
 from qpsvm.qp.problem import QP
+from qpsvm.solving.interception import hand_over
 from qpsvm.solving.protocol import Answer, Capabilities, Claim, Request
+from qpsvm_backends._support import scripts
 from qpsvm_backends._support.translation import MOST_ITERATIONS, check_options
 
 # Status 8, a failed line search, usually means that rounding hides any further gain.
@@ -34,8 +36,9 @@ class Slsqp:
 
     name: ClassVar[str] = "slsqp"
     packages: ClassVar[tuple[str, ...]] = ("scipy",)
+    script: ClassVar[str] = scripts.SLSQP
     capabilities: ClassVar[Capabilities] = Capabilities(
-        dense_copies=14, max_size=600, warm_start=True, max_iter=True, time_limit=True
+        dense_copies=14, max_size=600, warm_start=True, max_iter=True, time_limit=True, accuracy=1e-6
     )
 
     def __post_init__(self) -> None:
@@ -66,6 +69,7 @@ class Slsqp:
             "ftol": self.ftol or max((request.tol / 10) ** 2, EPS),
             "maxiter": min(request.max_iter or int(np.clip(WORK / qp.n**3, 100, ITERATIONS)), MOST_ITERATIONS),
         }
+        hand_over(request, P=Q, start=start, options=options)
         setup = deadline.elapsed
         try:
             with np.errstate(all="ignore"):

@@ -97,8 +97,6 @@ class Decomposed:
     working_set: int = 1536
     """The most variables in a working set."""
 
-    capabilities: ClassVar[Capabilities] = _MATRIX_FREE
-
     def __post_init__(self) -> None:
         whole_number(self.working_set, "working_set", 8)
         get_backend(self.backend)
@@ -110,6 +108,10 @@ class Decomposed:
     @property
     def name(self) -> str:
         return f"decomposed/{self.inner.name}"
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(_MATRIX_FREE, accuracy=self.inner.capabilities.accuracy)
 
     @property
     def packages(self) -> tuple[str, ...]:

@@ -128,12 +128,15 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
 @click.argument("source", metavar="DATA")
 @click.option("--backends", metavar="A,B", help="The backends to run.  [default: all that suit the size]")
 @click.option("--plot", metavar="FILE", help="Save their boundaries (two features) or KKT pictures: .png, .svg, .pdf.")
+@click.option("--reproducers", metavar="FOLDER", help="For each backend that fails, save a script that repeats it.")
 @shared.problem
 @shared.solving
 @shared.training_data
 @shared.as_json
 @guard
-def compare(source: str, backends: str | None, plot: str | None, as_json: bool, **options: Any) -> None:
+def compare(
+    source: str, backends: str | None, plot: str | None, reproducers: str | None, as_json: bool, **options: Any
+) -> None:
     """Solve one problem with several backends; exit 1 if they disagree."""
     from qpsvm._util.atomic import check_output
     from qpsvm.cli.inputs import allow_local_plugins, load
@@ -148,7 +151,7 @@ def compare(source: str, backends: str | None, plot: str | None, as_json: bool, 
     names = None if backends is None else backends.replace(",", " ").split()
     X = data.matrix(scale := given.pop("scale", None), given.get("kernel"))
     with redirect_stdout(sys.stderr):
-        report = qpsvm.compare(X, data.y, names, progress=True, **given)
+        report = qpsvm.compare(X, data.y, names, progress=True, reproducers=reproducers, **given)
     if as_json:
         _print_json(**report.to_dict(), **_account(data))
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,9 @@ from qpsvm import memory
 from qpsvm._util.display import counted
 from qpsvm.agreement import Reference
 from qpsvm.comparing.entrants import Entrant, entrants_for, has_point
+from qpsvm.comparing.grading import shortfall
 from qpsvm.comparing.report import Comparison
+from qpsvm.comparing.reproducer import Reproducers
 from qpsvm.errors import InputError, NotSeparableError, TooLargeError
 from qpsvm.models.model import Model
 from qpsvm.models.task import Task
@@ -43,18 +46,20 @@ def compare(
     refine: bool = True,
     precondition: bool = True,
     progress: ProgressLike = False,
+    reproducers: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Comparison:
     """Solve one problem with several backends. X is the data, with `fit`'s options, or a QP from `dual`.
 
     By default every available backend runs that suits the problem's size, but for `auto`, which only repeats
     another's answer. A named backend is skipped only if it cannot take the problem. The limits hold for each solve.
+    `reproducers` is a folder, in which each backend's first failure is saved.
     """
     checked_request(tol, max_iter, time_limit)
     if isinstance(X, QP) and (options or y is not None):
         extra = next(iter(options), "y")
         raise InputError(f"A QP is already built, so {extra} has no effect. Use compare(qp, backends=[...]).")
-    entrants = entrants_for(backends)
+    entrants, saved = entrants_for(backends), None if reproducers is None else Reproducers(reproducers)
     task = None if isinstance(X, QP) else Task(X, y, **options)
     pairs = range(len(task.pairs) if task else 1)
     largest = task.qp(max(pairs, key=lambda pair: len(task.rows(pair)))) if task else X
@@ -65,7 +70,7 @@ def compare(
     kernel_seconds = 0.0
     with watching(progress) as report:
         for pair in pairs:  # One pair at a time, so that only one dense matrix is held.
-            kernel_seconds += _run(task.qp(pair) if task else X, entrants, how | {"progress": report})
+            kernel_seconds += _run(task.qp(pair) if task else X, entrants, how, report, saved)
     ran = [entrant for entrant in entrants if entrant.refusal is None]
     if not ran:
         raise next(entrant.refusal for entrant in entrants if entrant.refusal)
@@ -80,7 +85,7 @@ def compare(
     agreements = [agreement for entrant in ran for agreement in entrant.agreements]
     return Comparison(
         _title(task, largest),
-        tuple(entrant.row(models.get(entrant.name), None if task else X) for entrant in entrants),
+        tuple(entrant.row(models.get(entrant.name), None if task else X, tol) for entrant in entrants),
         bool(agreements) and all(agreement.unique for agreement in agreements),
         kernel_seconds,
         {entrant.name: tuple(entrant.solutions) for entrant in ran},
@@ -88,7 +93,9 @@ def compare(
     )
 
 
-def _run(qp: QP, entrants: list[Entrant], how: dict[str, Any]) -> float:
+def _run(
+    qp: QP, entrants: list[Entrant], how: dict[str, Any], progress: ProgressLike, saved: Reproducers | None
+) -> float:
     """Solve one QP with every entrant, and measure each against the reference. Returns the dense matrix's seconds."""
     entrants, seconds = [entrant for entrant in entrants if entrant.refusal is None], 0.0
     if any(is_dense(entrant.backend, qp) for entrant in entrants) and memory.fits(16 * qp.gram.n**2):
@@ -105,19 +112,28 @@ def _run(qp: QP, entrants: list[Entrant], how: dict[str, Any]) -> float:
                 if entrant.backend.capabilities.batches and qp.n > WARM_UP:
                     solve(_miniature(qp, LARGE_WARM_UP), entrant.backend, max_iter=1)
         try:
-            solution = solve(qp, entrant.backend, **how)
+            solution = solve(qp, entrant.backend, progress=progress, **how)
         except (InputError, TooLargeError) as error:
             entrant.refusal = error
             continue
+        except Exception as error:
+            if saved:
+                error.add_note(saved.save(entrant.name, qp, backend=entrant.backend, note=repr(error), **how))
+            raise
         entrant.solutions.append(solution)
         if solution.status is Status.OPTIMAL:
             optimal.append((entrant, solution))
+            entrant.shortfall = entrant.shortfall or shortfall(qp, entrant.backend, solution, how["tol"], how["refine"])
     if sound := [(entrant, solution) for entrant, solution in optimal if not solution.rescued]:
-        first, solution = min(sound, key=lambda each: each[0].name != REFERENCE)
+        first, solution = min(sound, key=lambda each: (bool(each[0].shortfall), each[0].name != REFERENCE))
         first.referred_to += 1
         reference = Reference(qp, solution)
         for entrant, solution in optimal:
             entrant.agreements.append(reference.agreement(solution))
+    for entrant in entrants:
+        if saved and entrant.refusal is None and not entrant.reproducer and entrant.is_at_fault:
+            note = f"In a comparison, {entrant.finding}."
+            entrant.reproducer = saved.save(entrant.name, qp, backend=entrant.backend, note=note, **how)
     return seconds
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.agreement import Agreement
+from qpsvm.comparing.grading import SLACK, declared_accuracy
 from qpsvm.comparing.report import Row
 from qpsvm.errors import InputError, QPSVMError, TooLargeError
 from qpsvm.models.model import Model
@@ -38,6 +39,9 @@ class Entrant:
     agreements: list[Agreement] = field(default_factory=list)
     referred_to: int = 0
     remark: str = ""
+    shortfall: str = ""
+    """How the first of its first answers to miss the request did so."""
+    reproducer: str = ""
 
     def admit(self, qp: QP, named: bool) -> None:
         most = self.backend.capabilities.max_size
@@ -50,11 +54,25 @@ class Entrant:
         except (InputError, TooLargeError) as error:
             self.refusal = error
 
-    def row(self, model: Model | None, qp: QP | None) -> Row:
+    @property
+    def is_at_fault(self) -> bool:
+        """Whether it has been called and does not agree, for a cause other than the problem's having no optimum."""
+        worst = self._worst
+        faulty = self._verdict(worst)[0] not in ("reference", "agrees")
+        return faulty and bool(worst.attempts) and worst.status not in _MEANINGS
+
+    @property
+    def finding(self) -> str:
+        return self._verdict(self._worst)[1]
+
+    @property
+    def _worst(self) -> Solution:
+        return max(self.solutions, key=lambda solution: (list(Status).index(solution.status), solution.rescued))
+
+    def row(self, model: Model | None, qp: QP | None, tol: float) -> Row:
         if self.refusal is not None:
             return Row(self.name, "skipped", "skipped", note=str(self.refusal))
-        solutions = self.solutions
-        worst = max(solutions, key=lambda solution: (list(Status).index(solution.status), solution.rescued))
+        solutions, worst, accuracy = self.solutions, self._worst, declared_accuracy(self.backend)
         counts = [solution.iterations for solution in solutions if solution.iterations is not None]
         b = n_support = None
         if model is not None:
@@ -78,6 +96,8 @@ class Entrant:
             max(distances) if len(distances) == len(solutions) else None,
             any(solution.rescued for solution in solutions),
             note or self.remark,
+            accuracy if accuracy > SLACK * tol else 0.0,
+            self.reproducer,
         )
 
     def _verdict(self, worst: Solution) -> tuple[str, str]:
@@ -89,6 +109,8 @@ class Entrant:
         if worst.rescued:
             raw = f"a gap of {worst.raw.gap:.1e} and an infeasibility of {worst.raw.infeasibility:.1e}"
             return "rescued", f"its first answer had {raw}; the optimum is the work of refinement or a retry"
+        if self.shortfall:
+            return "inexact", self.shortfall
         if apart := [agreement for agreement in self.agreements if not agreement.agree]:
             return "differs", str(apart[0])
         return "reference" if self.referred_to == len(self.solutions) else "agrees", ""

@@ -27,7 +27,7 @@ class Row:
     status: str
     """A `Status`, or "skipped"."""
     verdict: str
-    """One of reference, agrees, differs, rescued, failed and skipped. Only the first two count as agreeing."""
+    """One of reference, agrees, differs, inexact, rescued, failed and skipped. Only the first two count as agreeing."""
     seconds: float | None = None
     """Set-up, solve, refinement and certificate, without the shared dense kernel matrix."""
     iterations: int | None = None
@@ -40,6 +40,10 @@ class Row:
     """From the reference: see `Agreement.distance`."""
     rescued: bool = False
     note: str = ""
+    accuracy: float = 0.0
+    """The best that the backend declares, if that is what its first answer was held to in place of `tol`."""
+    reproducer: str = ""
+    """Where its failure was saved, or why it was not, as a sentence."""
 
     @property
     def agrees(self) -> bool:
@@ -60,7 +64,7 @@ class Comparison:
 
     @property
     def agree(self) -> bool:
-        """Whether every backend that ran is optimal without rescue, and within tolerance of the reference."""
+        """Whether every backend that ran is optimal, was accurate at its first try, and matches the reference."""
         return all(row.agrees or row.verdict == "skipped" for row in self.rows)
 
     def to_dict(self) -> dict[str, Any]:
@@ -80,6 +84,12 @@ class Comparison:
         for row in self.rows:
             alike.setdefault(row.note, []).append(row.backend)
         notes = [f"{', '.join(names)}: {note.rstrip('.')}." for note, names in alike.items() if note]
+        notes += [
+            f"{row.backend} declares an accuracy of {row.accuracy:g}, and was held to that."
+            for row in self.rows
+            if row.accuracy
+        ]
+        notes += [f"{row.backend}: {row.reproducer}" for row in self.rows if row.reproducer]
         if any(isinstance(row.b, list) for row in self.rows):
             notes.append("b is the first pair's. Time and iterations are summed over the pairs; errors are the worst.")
         if self.kernel_seconds >= 0.001:
@@ -106,7 +116,9 @@ class Comparison:
         widths = [max(map(len, column)) + 2 for column in zip(_HEADER, *cells, strict=True)]
         room = max(WIDTH - sum(widths[1:]) - 2, len(_HEADER[0]))
         cells = [[name if len(name) <= room else "~" + name[1 - room :], *rest] for name, *rest in cells]
-        notes = [textwrap.fill(plain(note), WIDTH, subsequent_indent="  ") for note in self.notes()]
+        notes = [
+            textwrap.fill(plain(note), WIDTH, subsequent_indent="  ", break_on_hyphens=False) for note in self.notes()
+        ]
         return "\n".join([text_table(textwrap.fill(self.title, WIDTH), _HEADER, cells), "", *notes])
 
     def _repr_html_(self) -> str:

@@ -19,7 +19,7 @@ from qpsvm._util.arrays import Array, is_sparse, to_dense
 from qpsvm._util.atomic import replacing, write_text
 from qpsvm._util.display import plain
 from qpsvm.comparing import scripts
-from qpsvm.errors import InputError
+from qpsvm.errors import InputError, QPSVMError
 from qpsvm.models.starts import start_for
 from qpsvm.models.task import Task
 from qpsvm.qp.problem import QP
@@ -55,7 +55,7 @@ def save_reproducer(
     After the folder come the arguments of the `fit` that failed, or a QP and the keywords of `solve`. The backend is
     not run, except to find which of several pairs of classes it does worst on. `note` heads the script.
     """
-    folder, backend = checked_folder(folder), get_backend(backend)
+    folder, backend = _checked_folder(folder), get_backend(backend)
     how: dict[str, Any] = {
         "tol": tol, "max_iter": max_iter, "time_limit": time_limit, "refine": refine, "precondition": precondition
     }  # fmt: skip
@@ -78,7 +78,7 @@ def save_reproducer(
     return folder / SCRIPT
 
 
-def checked_folder(folder: str | os.PathLike[str]) -> Path:
+def _checked_folder(folder: str | os.PathLike[str]) -> Path:
     """An earlier reproducer may be replaced, and nothing else."""
     if not isinstance(folder, str | os.PathLike):
         raise InputError(f"The first argument is the folder to write, not a {type(folder).__name__}.")
@@ -90,9 +90,27 @@ def checked_folder(folder: str | os.PathLike[str]) -> Path:
     raise InputError(f"{path} is neither an empty folder nor a reproducer. Name a new folder.")
 
 
-def folder_name(*words: object) -> str:
-    """A name that any file system and any shell takes as it is."""
-    return re.sub(r"[^A-Za-z0-9_]+", "-", " ".join(map(str, words))).strip("-")[:100] or "backend"
+class Reproducers:
+    """A folder with a reproducer for each failure. One that cannot be saved does not end the tests that found it."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        if not isinstance(folder, str | os.PathLike):
+            raise InputError(f"reproducers must name a folder, not {folder!r}.")
+        self.folder = Path(folder)
+        nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise InputError(f"Cannot save reproducers in {folder}: {nearest} is a file, or read-only.")
+
+    def place(self, name: str) -> Path:
+        """A folder whose own name any shell takes as it is."""
+        return self.folder / (re.sub(r"\W+", "-", name, flags=re.ASCII)[-100:].strip("-") or "backend")
+
+    def save(self, name: str, *arguments: Any, **options: Any) -> str:
+        """`save_reproducer`, which returns a sentence on what became of it."""
+        try:
+            return f"Reproducer: {save_reproducer(self.place(name), *arguments, **options)}"
+        except (QPSVMError, OSError) as error:
+            return f"No reproducer was saved: {error}"
 
 
 def _worst_pair(task: Task, backend: Backend, start: Any, how: dict[str, Any]) -> tuple[QP, Array | None]:

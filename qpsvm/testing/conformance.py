@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,16 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qpsvm._util.arrays import number
 from qpsvm._util.display import html_table, text_table
 from qpsvm.comparing.comparison import compare
+from qpsvm.comparing.grading import SLACK, declared_accuracy, raw_error
 from qpsvm.comparing.report import Comparison
+from qpsvm.comparing.reproducer import Reproducers
 from qpsvm.errors import InputError
-from qpsvm.qp.problem import QP
 from qpsvm.solving.admission import check_capable
 from qpsvm.solving.driver import solve
 from qpsvm.solving.protocol import Backend, BackendLike, Claim
 from qpsvm.solving.registry import REFERENCE, get_backend
 from qpsvm.solving.solution import POOR, Solution, Status
+from qpsvm.testing.diagnosis import diagnosis
 from qpsvm.testing.recipes import Problem
 
 _BASE = Problem(kernel="rbf", rows=24, features=3)
@@ -33,16 +37,26 @@ CASES = {
     "imbalanced classes": replace(_BASE, shape="imbalanced", seed=7),
     "repeated rows": replace(_BASE, shape="repeated", seed=8),
     "unequal weights": replace(_BASE, weights="whole", seed=9),
+    "many optima": replace(_BASE, kernel="linear", shape="low_rank", C=0.1, seed=50),
     "two rows": replace(_BASE, rows=2),
     "hard margin": replace(_BASE, shape="separable", C=np.inf, seed=10),
     "nu-SVC": replace(_BASE, formulation="nu_svc", nu=0.7, seed=11),
     "one-class": replace(_BASE, formulation="one_class", seed=12),
+    "precomputed one-class": replace(_BASE, formulation="one_class", kernel="precomputed", seed=20),
     "epsilon-SVR": replace(_BASE, formulation="epsilon_svr", seed=13),
     "nu-SVR": replace(_BASE, formulation="nu_svr", seed=14),
+    "no intercept": replace(_BASE, intercept=False, seed=15),
+    "squared loss": replace(_BASE, loss="squared", seed=16),
+    "linear squared loss": replace(_BASE, kernel="linear", loss="squared", seed=17),
+    "squared SVR, no intercept": replace(_BASE, formulation="epsilon_svr", loss="squared", intercept=False, seed=18),
 }
 """Small and well conditioned, so that a first-order method can pass: they test correctness, not strength."""
 _INDEFINITE = replace(_BASE, kernel="sigmoid", gamma=10.0)
 _INSEPARABLE = replace(_BASE, kernel="linear", features=1, C=np.inf)
+_RESCALED = replace(_BASE, formulation="epsilon_svr", kernel="poly", C=3.0, targets=5.0, seed=19)
+"""The driver's scaling changes its K, its linear term and its bounds."""
+
+TOLERANCES = (1e-3, 1e-6, 1e-8)
 
 
 class Check(NamedTuple):
@@ -58,11 +72,14 @@ class Conformance:
 
     backend: str
     checks: tuple[Check, ...]
+    accuracy: float = 0.0
+    """The best that was asked of it, where that is short of some tolerance."""
 
     @property
     def title(self) -> str:
         outcomes = [check.outcome for check in self.checks]
-        return f"{self.backend}: " + ", ".join(f"{outcomes.count(o)} {o}" for o in ("passed", "failed", "skipped"))
+        counts = ", ".join(f"{outcomes.count(o)} {o}" for o in ("passed", "failed", "skipped"))
+        return f"{self.backend}: {counts}" + f", to a declared accuracy of {self.accuracy:g}" * bool(self.accuracy)
 
     def __repr__(self) -> str:
         return text_table(self.title, Check._fields, self.checks)
@@ -71,25 +88,44 @@ class Conformance:
         return html_table(self.title, Check._fields, self.checks)
 
 
-def check_backend(backend: BackendLike, *, tol: float = 1e-6, accuracy: float = POOR) -> Conformance:
+def check_backend(
+    backend: BackendLike,
+    *,
+    tol: float | Iterable[float] = TOLERANCES,
+    accuracy: float | None = None,
+    reproducers: str | os.PathLike[str] | None = None,
+) -> Conformance:
     """Raise AssertionError unless the backend solves every formulation and does what its capabilities declare.
 
-    It is asked for `tol`, and each raw answer must have a gap and an infeasibility within `accuracy`.
+    It is asked for each `tol`, and its first answer must be within five times that, or within the accuracy that it
+    declares. `accuracy` stands in for that declaration. Each failed solve is saved in the folder `reproducers`.
     The backend's own exception propagates, with a note that names the check.
     """
-    suite, checks = _Suite(get_backend(backend), tol, accuracy), []
+    backend = get_backend(backend)
+    tolerances = sorted(number(each, "tol", 0) for each in (tol if isinstance(tol, Iterable) else [tol]))
+    if not tolerances:
+        raise InputError("tol is empty. Give a tolerance, or several.")
+    if accuracy is None and (accuracy := backend.capabilities.accuracy) != declared_accuracy(backend):
+        raise AssertionError(
+            f"{backend.name} declares an accuracy of {accuracy!r}. It must be from 0 to {POOR:g}, beyond which an "
+            "answer counts as wrong."
+        )
+    accuracy = number(accuracy, "accuracy", 0, ends="[)")
+    suite = _Suite(backend, tolerances[::-1], accuracy, None if reproducers is None else Reproducers(reproducers))
+    checks, repeats = [], []
     for name, check, reason in suite.checks():
         try:
             checks.append(Check(name, "skipped", reason) if reason else Check(name, "passed", check()))
         except _Failure as failure:
             checks.append(Check(name, "failed", str(failure)))
+            repeats.append(suite.how_to_repeat(name, str(failure)))
         except Exception as error:
-            error.add_note(f"Raised in check_backend's check {name!r}.{_how_to_repeat(name)}")
+            error.add_note(f"Raised in check_backend's check {name!r}.\n{suite.how_to_repeat(name, repr(error))}")
             raise
-    report = Conformance(suite.backend.name, tuple(checks))
-    if failed := [check for check in checks if check.outcome == "failed"]:
-        lines = [f"  {check.name}: {check.detail}" for check in failed]
-        raise AssertionError("\n".join([report.title, *lines]) + _how_to_repeat(failed[0].name))
+    report = Conformance(backend.name, tuple(checks), accuracy if accuracy > SLACK * tolerances[0] else 0.0)
+    if repeats:
+        lines = [f"  {check.name}: {check.detail}" for check in checks if check.outcome == "failed"]
+        raise AssertionError("\n".join([report.title, *lines, repeats[0]]).rstrip())
     return report
 
 
@@ -98,8 +134,8 @@ def assert_backends_agree(
 ) -> Comparison:
     """`compare`, raising AssertionError unless the backends agree. A lone backend is compared with the reference.
 
-    A named backend may not be skipped. `accuracy` bounds each raw answer's gap and infeasibility, for a test that
-    is stricter than "not rescued".
+    A named backend may not be skipped. `accuracy` bounds each raw answer's gap and infeasibility, whatever the
+    tolerance and the problem's conditioning.
     """
     if backends is not None:
         backends = [backends] if isinstance(backends, str) or not isinstance(backends, Iterable) else list(backends)
@@ -119,18 +155,31 @@ class _Failure(Exception):
     """A check's finding, kept apart from an AssertionError that the backend itself raises."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Suite:
     backend: Backend
-    tol: float
+    tolerances: list[float]
+    """The loosest first."""
     accuracy: float
+    reproducers: Reproducers | None
+    last: tuple[Problem, dict[str, Any]] | None = None
+    """The running check's latest solve, with the keywords of `solve`."""
+
+    @property
+    def tol(self) -> float:
+        """For the checks that need only one."""
+        return self.tolerances[len(self.tolerances) // 2]
+
+    def allowed(self, tol: float) -> float:
+        return max(SLACK * tol, self.accuracy)
 
     def checks(self) -> Iterator[tuple[str, Callable[[], str], str]]:
         """Each check's name, what runs it, and the reason to skip it if there is one."""
         for name, problem in CASES.items():
-            yield name, partial(self.solves, problem), self._beyond(problem)
+            yield name, partial(self.meets_each_tolerance, problem), self._beyond(problem)
         yield "no state", self.keeps_no_state, ""
         declared: dict[str, Callable[[], str]] = {
+            "scaled": self.agrees_with_the_unscaled_qp,
             "warm_start": self.starts_warm,
             "max_iter": self.counts_iterations,
             "time_limit": self.watches_the_clock,
@@ -148,28 +197,66 @@ class _Suite:
             return "beyond its declared capabilities"
         return ""
 
-    def _raw(self, qp: QP, **request: Any) -> Solution:
-        return solve(qp, self.backend, tol=self.tol, refine=False, **request)
+    def _solve(self, problem: Problem, **how: Any) -> Solution:
+        self.last = problem, {"tol": self.tol, "refine": False} | how
+        return solve(problem.qp(), self.backend, **self.last[1])
 
-    def solves(self, problem: Problem, **request: Any) -> str:
-        solution = self._raw(qp := problem.qp(), **request)
-        if not solution.raw.close(self.accuracy):
-            raise _Failure(_diagnosis(qp, solution, self.accuracy))
+    def how_to_repeat(self, name: str, finding: str) -> str:
+        if self.last is None:
+            return ""
+        (problem, how), self.last = self.last, None
+        keywords = ", ".join(f"{key}={np.asarray(value).tolist()!r}" for key, value in how.items())
+        line = f"To repeat it: qpsvm.solve(qpsvm.testing.{problem!r}.qp(), backend, {keywords})"
+        if self.reproducers is None:
+            return line
+        where, note = f"{self.backend.name} {name}", f"In the conformance check {name!r}: {finding}"
+        return f"{line}\n{self.reproducers.save(where, problem.qp(), backend=self.backend, note=note, **how)}"
+
+    def meets_each_tolerance(self, problem: Problem) -> str:
+        """One is asked for as `fit` asks, with refinement to follow, and the others as a study does."""
+        has_others = len(self.tolerances) > 1
+        errors = [self._error(problem, tol=tol, refine=has_others and tol == self.tol) for tol in self.tolerances]
+        return ", ".join(f"{error:.0e} at {tol:.0e}" for error, tol in zip(errors, self.tolerances, strict=True))
+
+    def solves(self, problem: Problem, **how: Any) -> str:
+        return f"{self._error(problem, **how):.0e} at {self.tol:.0e}"
+
+    def _error(self, problem: Problem, **how: Any) -> float:
+        """That of the first answer, if it passes."""
+        how = {"tol": self.tol, "refine": False} | how
+        solution, allowed = self._solve(problem, **how), self.allowed(how["tol"])
+        if not (error := raw_error(solution.raw, how["refine"])) <= allowed:
+            raise _Failure(f"asked for {how['tol']:g}, {diagnosis(problem.qp(), self.backend, solution, allowed, how)}")
         if solution.claim in (Claim.UNBOUNDED, Claim.NON_CONVEX):
             raise _Failure(f"its alpha is right, but it claimed '{solution.claim}'. Check its table of statuses.")
-        return f"gap {solution.raw.gap:.1e}, infeasibility {solution.raw.infeasibility:.1e}"
+        return error
+
+    def agrees_with_the_unscaled_qp(self) -> str:
+        """The tolerance is in the scaled QP's terms, so the unscaled one need only not be answered wrongly."""
+        unscaled = self._solve(_RESCALED, precondition=False).raw
+        if not unscaled.close(max(self.allowed(self.tol), POOR)):
+            raise _Failure(
+                f"on a QP that was not scaled, its gap was {unscaled.gap:.1e} and its infeasibility "
+                f"{unscaled.infeasibility:.1e}. It gets such QPs on a retry, and with precondition=False."
+            )
+        scaled = self._solve(_RESCALED).raw
+        apart = abs(scaled.objective / unscaled.objective - 1)
+        if not apart <= unscaled.gap + self.allowed(self.tol):
+            raise _Failure(f"the objectives of its answers to a scaled and an unscaled QP differ by {apart:.1e}.")
+        return f"the objectives differ by {apart:.0e}; {self.solves(_RESCALED)}"
 
     def keeps_no_state(self) -> str:
         import cloudpickle
 
+        self.last = None
         try:
             clone = cloudpickle.loads(cloudpickle.dumps(self.backend))
         except Exception as error:  # Whatever an attribute raises as it is pickled.
             raise _Failure(f"it does not pickle ({error}). Make the solver's objects inside solve.") from error
-        first = self._raw(_BASE.qp()).raw
-        self._raw(replace(_BASE, seed=1).qp())
-        for again in (self._raw(_BASE.qp()).raw, replace(self, backend=clone)._raw(_BASE.qp()).raw):
-            if first.close(self.accuracy) != again.close(self.accuracy):
+        first, allowed = self._solve(_BASE).raw, self.allowed(self.tol)
+        self._solve(replace(_BASE, seed=1))
+        for again in (self._solve(_BASE).raw, replace(self, backend=clone)._solve(_BASE).raw):
+            if first.close(allowed) != again.close(allowed):
                 raise _Failure(
                     f"one QP had a gap of {first.gap:.1e}, then {again.gap:.1e}. Keep nothing between solves."
                 )
@@ -180,23 +267,23 @@ class _Suite:
         best = solve(qp).alpha
         self.solves(_BASE, start=qp.upper / 2)
         self.solves(_BASE, start=best)
-        cold, warm = self._raw(qp).iterations, self._raw(qp, start=best).iterations
+        cold, warm = (self._solve(_BASE, **how).attempts[0].iterations for how in ({}, {"start": best}))
         if cold is not None and warm is not None and warm > cold:
             raise _Failure(f"it took {warm:,} iterations from the optimum, and {cold:,} from no start.")
         return f"{warm} iterations from the optimum, {cold} from no start"
 
     def counts_iterations(self) -> str:
-        solution = self._raw(CASES["large C"].qp(), max_iter=2)
+        solution = self._solve(CASES["large C"], max_iter=2)
         if solution.iterations is not None and solution.iterations > 2:
             raise _Failure(f"it took {solution.iterations:,} iterations, and request.max_iter was 2.")
         return self._stopped(solution, Claim.ITERATION_LIMIT)
 
     def watches_the_clock(self) -> str:
-        return self._stopped(self._raw(CASES["large C"].qp(), time_limit=1e-6), Claim.TIME_LIMIT)
+        return self._stopped(self._solve(CASES["large C"], time_limit=1e-6), Claim.TIME_LIMIT)
 
     def _stopped(self, solution: Solution, limit: Claim) -> str:
         claim = solution.attempts[0].claim
-        if claim is not limit and not solution.raw.close(self.accuracy):
+        if claim is not limit and not solution.raw.close(self.allowed(self.tol)):
             raise _Failure(
                 f"it stopped at a gap of {solution.raw.gap:.1e} and claimed '{claim}'. When a limit ends the solve, "
                 f"return Answer(alpha, Claim.{limit.name})."
@@ -204,41 +291,10 @@ class _Suite:
         return f"it claimed '{claim}'"
 
     def finds_rays(self) -> str:
-        solution = solve(_INSEPARABLE.qp(), self.backend, tol=self.tol, time_limit=30)
+        solution = self._solve(_INSEPARABLE, refine=True, time_limit=30)
         if solution.status is not Status.UNBOUNDED:
             raise _Failure(
                 f"inseparable data under a hard margin ended as '{solution.status}'. Return a point far along the "
                 "ray, or declare rays=False, and the driver finds such problems first."
             )
         return "inseparable data ended as 'unbounded'"
-
-
-def _diagnosis(qp: QP, solution: Solution, accuracy: float) -> str:
-    """What is wrong with a raw answer, and the likely cause."""
-    alpha, raw = solution.alpha, solution.raw
-    said = f"it claimed '{solution.claim}'" + f" ({solution.message})" * bool(solution.message)
-    if not raw.answered:
-        hint = " If it takes no infinite bound, declare hard_margin=False." * bool(np.isinf(qp.upper).any())
-        return f"it gave no usable alpha; {said}.{hint}"
-    room = accuracy * np.abs(alpha).max()
-    if not alpha.any():
-        return f"alpha is all zeros; {said}."
-    if alpha.min() < -room:
-        return f"alpha[{alpha.argmin()}] is {alpha.min():.3g}. Return alpha itself, not its product with qp.sign."
-    if (over := alpha - qp.upper).max() > room:
-        at = over.argmax()
-        return f"alpha[{at}] is {alpha[at]:.3g}, above its bound of {qp.upper[at]:.3g}. Each variable has its own ub."
-    if raw.infeasibility > accuracy:
-        hint = " If it takes only one equality, declare max_groups=1." * (len(qp.total) > 1)
-        sums, totals = (", ".join(f"{value:.3g}" for value in values) for values in (qp.sums(alpha), qp.total))
-        return f"A alpha is [{sums}], and must be [{totals}].{hint}"
-    cause = "It stops too early, or minimises something other than a'Pa / 2 + q'a."
-    if solution.claim is not Claim.SOLVED:
-        cause = "Let it run longer, or pass a looser `accuracy`."
-    return f"the gap is {raw.gap:.1e}, above {accuracy:g}; {said}. {cause}"
-
-
-def _how_to_repeat(name: str) -> str:
-    if name not in CASES:
-        return ""
-    return f"\nTo repeat it: qpsvm.solve(qpsvm.testing.{CASES[name]!r}.qp(), backend, refine=False)"

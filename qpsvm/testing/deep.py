@@ -16,6 +16,7 @@ import click
 
 from qpsvm._util.display import Table
 from qpsvm._util.worker import Stopped, TimedOut, Worker
+from qpsvm.comparing.reproducer import Reproducers
 from qpsvm.errors import QPSVMError
 from qpsvm.solving.registry import DEFAULT
 from qpsvm.testing.oracle import EXTENDED
@@ -31,6 +32,7 @@ from qpsvm.testing.trials import (
     examine,
     examine_against,
     examine_default,
+    save_fault,
     suits,
 )
 
@@ -48,6 +50,7 @@ class Run:
     lower: bool
     time_limit: float | None
     hang_limit: float
+    reproducers: Reproducers | None = None
 
     def problem(self, seed: int) -> Problem:
         return Problem.drawn(seed, LARGE if self.large else WILD)
@@ -62,7 +65,7 @@ class Run:
         def on_idle_worker(seed: int) -> tuple[int, list[Record]]:
             worker = idle.get()
             try:
-                return seed, self._records(worker, seed)
+                return seed, [self._saved(worker, seed, record) for record in self._records(worker, seed)]
             finally:
                 idle.put(worker)
 
@@ -86,6 +89,17 @@ class Run:
             return [record, self._call(worker, examine_against, problem, name, reference)]
         except Stopped as error:
             return [record, _stopped(name, error)]
+
+    def _saved(self, worker: Worker, seed: int, record: Record) -> Record:
+        """The record, which for a fault then says where its reproducer is."""
+        if self.reproducers is None or record.outcome not in FAULTS:
+            return record
+        name = f"{record.backend} seed {seed}"
+        try:
+            saved = self._call(worker, save_fault, self.problem(seed), record, self.reproducers, name)
+        except Stopped:
+            saved = f"It stopped again. The last call that was saved is in {self.reproducers.place(name)}"
+        return record._replace(detail=f"{record.detail}\n  {saved}")
 
     def _turn(self, seed: int) -> str | None:
         """The backend whose turn it is or, if the problem does not suit that one, another's."""
@@ -138,19 +152,21 @@ def _table(counts: dict[str, Counter[str]]) -> Table:
     help=f"Seconds for each solve.  [default: none, or {LARGE_SECONDS} with --large]",
 )
 @click.option("--limit", default=60.0, show_default=True, help="Seconds on one problem that count as a hang.")
+@click.option("--reproducers", metavar="FOLDER", help="For each fault, save a script that repeats the solve.")
 def main(
     problems: int, seed: int, names: Sequence[str], large: bool, lower: bool, workers: int, time_limit: float | None,
-    limit: float,
+    limit: float, reproducers: str | None,
 ) -> None:  # fmt: skip
     """Solve drawn problems with `auto` and with each other backend in turn. Exits 1 if it finds a fault."""
     names = names or (every_backend(LARGE_WORKING_SET) if large else every_backend())
     try:
         others = [name for name in names if backend_named(name) is not backend_named(DEFAULT)]
+        saved = None if reproducers is None else Reproducers(reproducers)
     except (QPSVMError, ValueError) as error:
         raise click.UsageError(str(error)) from error
     if not EXTENDED:
         click.echo("Long double is float64 on this platform, so the oracle has no extra precision.", err=True)
-    run = Run(others, large, lower, time_limit or (LARGE_SECONDS if large else None), limit)
+    run = Run(others, large, lower, time_limit or (LARGE_SECONDS if large else None), limit, saved)
     flags = " --large" * large + " --lowered" * lower + (f" --time-limit {time_limit:g}" if time_limit else "")
     counts: dict[str, Counter[str]] = {name: Counter() for name in (DEFAULT, *others)}
     began, faults = perf_counter(), 0

@@ -13,6 +13,7 @@ import numpy as np
 
 from qpsvm import certify
 from qpsvm.agreement import Reference
+from qpsvm.comparing.reproducer import Reproducers
 from qpsvm.errors import InputError, NotSeparableError, QPSVMError, SolveError, TooLargeError, UnfinishedWarning
 from qpsvm.models.fitting import fit, path
 from qpsvm.models.formulations import FORMULATIONS
@@ -91,7 +92,7 @@ def reach(problem: Problem, backend: Backend, time_limit: float | None = None) -
     """The solves on the problem's route, up to the first that gives no model. Without a C, a path is a warm start."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnfinishedWarning)
-        if problem.route == "path" and "C" in FORMULATIONS[problem.formulation].options:
+        if _is_path(problem):
             return _along_path(problem, backend, time_limit)
         start = None if problem.route == "fit" else _earlier_model(problem, time_limit)
         try:
@@ -99,6 +100,14 @@ def reach(problem: Problem, backend: Backend, time_limit: float | None = None) -
         except SolveError as error:
             return [_failure(problem, error)]
         return [Result(problem, model.solution, model)]
+
+
+def _is_path(problem: Problem) -> bool:
+    return problem.route == "path" and "C" in FORMULATIONS[problem.formulation].options
+
+
+def _path_to(C: float) -> list[float]:
+    return [share * (C if C < np.inf else HARD_PATH_END) for share in PATH] + [C]
 
 
 def _earlier_model(problem: Problem, time_limit: float | None) -> Model | Solution:
@@ -111,7 +120,7 @@ def _earlier_model(problem: Problem, time_limit: float | None) -> Model | Soluti
 def _along_path(problem: Problem, backend: Backend, time_limit: float | None) -> list[Result]:
     options = problem.options
     C = options.pop("C")
-    values = [share * (C if C < np.inf else HARD_PATH_END) for share in PATH] + [C]
+    values = _path_to(C)
     each = time_limit and 2 * time_limit / len(values)  # Together, as much as the two solves of a warm start.
     failed: list[Result] = []
     while values:  # An error takes the earlier models with it, so the path is shortened until it has none.
@@ -146,6 +155,28 @@ def examine(problem: Problem, name: str, time_limit: float | None = None) -> tup
     if detail and result.problem.C != problem.C:
         detail += f" (at C = {result.problem.C:g})"
     return Record(name, outcome, detail), result._replace(model=None)
+
+
+def save_fault(problem: Problem, record: Record, folder: Reproducers, name: str, time_limit: float | None) -> str:
+    """Save the first solve on the route that is at fault, or else the last. Returns a sentence on where it is.
+
+    Each solve is saved before it runs, so one that hangs or crashes is the one that stays.
+    """
+    backend, note = backend_named(record.backend), f"{record.outcome.capitalize()} on {problem}: {record.detail}"
+    steps = [replace(problem, C=C) for C in _path_to(problem.options["C"])] if _is_path(problem) else [problem]
+    start = None if _is_path(problem) or problem.route == "fit" else _earlier_model(problem, time_limit)
+    for step in steps:
+        how = {"start": start, "time_limit": time_limit, **step.options}
+        saved = folder.save(name, step.X, step.y, backend, note=note, **how)
+        if step is steps[-1]:
+            break
+        try:
+            start = fit(step.X, step.y, backend, **how)
+        except Exception:
+            break
+        if _judged(Result(step, start.solution, start))[0] in FAULTS:
+            break
+    return saved
 
 
 def _judged(result: Result) -> tuple[str, str]:

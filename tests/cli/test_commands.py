@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -121,6 +122,14 @@ def test_an_interrupted_fit_exits_130_and_keeps_the_old_model():
     Path("m").write_text("precious")
     run("fit", "xor", "-o", "m", "--backend", f"{__name__}:interrupted", code=130)
     assert Path("m").read_text() == "precious"
+
+
+def test_compare_saves_a_reproducer_for_the_backend_that_failed():
+    output = run(
+        "compare", "moons", "--backends", "osqp", "--max-iter", 2, "--no-refine", "--reproducers", "bugs", code=1
+    )
+    assert f"osqp: Reproducer: {Path('bugs/osqp/reproduce.py')}" in output.stdout
+    assert runpy.run_path("bugs/osqp/reproduce.py")["status"] == "maximum iterations reached"
 
 
 def test_compare_exits_1_only_on_disagreement():

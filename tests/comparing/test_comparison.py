@@ -1,17 +1,19 @@
 """`compare`, and the rules on agreement and uniqueness."""
 
 import json
+import threading
 import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, make_moons
 
 import faulty
 import qpsvm
 from claims import on_every_formulation
 from qpsvm.agreement import Reference
+from qpsvm.comparing.grading import conditioning
 from qpsvm.solving.registry import FunctionBackend
 from qpsvm.testing import Problem
 
@@ -61,6 +63,38 @@ def test_a_wrong_reference_is_passed_over():
     report = qpsvm.compare(X, y, [faulty.returns_zeros, lambda qp, request: None, "piqp", "smo"])
     assert list(verdicts(report).values()) == ["rescued", "failed", "reference", "agrees"]
     assert not report.agree
+
+
+def test_a_retry_counts_against_a_backend_however_near_its_first_answer_was():
+    def nearly(qp, request):
+        return faulty.at_a_gap(qp, 4 * request.tol)
+
+    assert qpsvm.compare(X, y, ["piqp", nearly]).agree
+    row = qpsvm.compare(X, y, [nearly, "piqp"], refine=False).rows[0]
+    assert (row.status, row.verdict) == ("optimal", "inexact")
+    assert "it took 2 calls" in row.note
+
+
+def test_libsvms_single_precision_is_allowed_for_where_a_large_c_magnifies_it():
+    report = qpsvm.compare(*make_moons(200, noise=0.2, random_state=0), ["piqp", "libsvm"], C=1000)
+    assert report.agree
+    assert report.rows[1].raw_gap > 1e-5
+
+
+def test_conditioning_is_the_cancellation_known_by_hand():
+    qp = qpsvm.dual([[-0.1, 1], [0.1, 1]], [-1, 1], kernel="linear", C=np.inf, intercept=False)
+    # Both alphas are 50, and the entries of K are 1.01 and 0.99.
+    assert conditioning(qp, qpsvm.solve(qp)) == pytest.approx(2 * (50 * 1.01 + 50 * 0.99 + 1))
+
+
+def test_only_a_backends_own_failure_is_saved(tmp_path):
+    locked = faulty.declaring(lambda qp, request, lock=threading.Lock(): None)  # noqa: B008
+    report = qpsvm.compare(X, y, ["piqp", faulty.stops_at_5e_4, locked], reproducers=tmp_path)
+    qpsvm.compare([[0], [1], [2]], [1, -1, 1], ["cvxopt", "smo"], kernel="linear", C=np.inf, reproducers=tmp_path)
+    with pytest.raises(ZeroDivisionError, match=r"Reproducer: .*raises"):
+        qpsvm.compare(X, y, [faulty.raises], reproducers=tmp_path)
+    assert sorted(folder.name for folder in tmp_path.iterdir()) == ["raises", "stops_at_5e_4"]
+    assert report.rows[2].reproducer.startswith("No reproducer was saved: mine or the kernel does not pickle")
 
 
 def test_backends_that_all_fail_alike_do_not_agree():

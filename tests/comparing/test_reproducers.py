@@ -1,5 +1,6 @@
 """A reproducer repeats the solver's first call, in a process of its own."""
 
+import json
 import pickle
 import re
 import runpy
@@ -12,7 +13,9 @@ from sklearn.datasets import load_iris
 
 import faulty
 import qpsvm
+from qpsvm.solving.interception import first_call
 from qpsvm.testing import Problem
+from support import python
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 PROBLEM = Problem(kernel="rbf", rows=24, C=0.01, weights="whole")
@@ -81,3 +84,71 @@ def test_what_cannot_be_saved_is_refused_and_nothing_is_written(problem, how, ca
     with pytest.raises(qpsvm.InputError, match=cause):
         qpsvm.save_reproducer(tmp_path / "bug", problem.qp(), **how)
     assert not list(tmp_path.iterdir())
+
+
+THIRD_PARTY = ["cvxopt", "osqp", "piqp", "slsqp", "libsvm", "cvxpy", "cvxpy/scs", "qpsolvers/osqp", "qpsolvers/highs"]
+FORMS = [
+    PROBLEM,
+    Problem(shape="separable", C=np.inf, sparse=True),
+    Problem(C=1e3, kernel="precomputed"),
+    Problem(loss="squared", intercept=False),
+    Problem("nu_svc", "poly", nu=0.9),
+    Problem("one_class", "laplacian"),
+    Problem("epsilon_svr", "linear", weights="whole"),
+    Problem("nu_svr", "rbf", rows=8, nu=1.0, C=100.0),
+]
+WITHOUT_QPSVM = """
+import contextlib, io, json, runpy, sys
+sys.modules.update(qpsvm=None, qpsvm_backends=None)
+results = []
+for script in json.load(sys.stdin):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        results.append((list(map(float, runpy.run_path(script)["x"])), output.getvalue()))
+print(json.dumps(results))
+"""
+
+
+@pytest.fixture(scope="module")
+def replays(tmp_path_factory, one_thread):
+    """By backend: the adapter's own answer, the QP that it saw, and the script's point and output."""
+    calls, scripts = [], []
+    for name in THIRD_PARTY:
+        for at, problem in enumerate(FORMS):
+            if name == "libsvm" and problem.loss == "squared":
+                continue
+            qp = problem.qp()
+            how = {"tol": 1e-3, "start": np.ones(qp.n) if at % 2 else None}  # Loose, so that the settings show.
+            backend, seen, request = first_call(qp, qpsvm.get_backend(name), **how)
+            calls.append((name, backend.solve(seen, request).alpha, seen))
+            scripts.append(str(qpsvm.save_reproducer(tmp_path_factory.mktemp("bug"), qp, backend=name, **how)))
+    results = json.loads(python(WITHOUT_QPSVM, input=json.dumps(scripts)).splitlines()[-1])
+    pairs = list(zip(calls, results, strict=True))
+    return {name: [(*call[1:], *result) for call, result in pairs if call[0] == name] for name in THIRD_PARTY}
+
+
+@pytest.mark.parametrize("name", THIRD_PARTY)
+def test_without_qpsvm_a_script_reaches_the_adapters_own_point(name, replays):
+    for alpha, qp, x, output in replays[name]:
+        np.testing.assert_allclose(x, alpha, rtol=0, atol=1e-9 * np.abs(alpha).max())
+        assert figure("objective", output) == pytest.approx(qpsvm.certify(qp, x).objective, rel=1e-9)
+        assert float(output.rpartition("residual")[2]) < 1e-8, "at the known optimum"
+
+
+def test_a_scripts_measure_is_the_one_known_by_hand(tmp_path, capsys):
+    """Q is all ones and the optimum is (0.5, 0.5). From (2, 2) a projected gradient step ends at zero."""
+    qp = qpsvm.dual([[-1], [1]], [-1, 1], kernel="linear", C=10)
+    show = runpy.run_path(str(qpsvm.save_reproducer(tmp_path, qp, backend="piqp", precondition=False)))["show"]
+    assert "a known optimum   : objective -0.5, infeasibility 0.0e+00" in capsys.readouterr().out
+    show("far", np.array([2.0, 2.0]))
+    show("apart", np.array([0.75, 0.25]))
+    assert capsys.readouterr().out.splitlines() == [
+        "far: objective 4, infeasibility 0.0e+00, residual 2.0e+00",
+        "apart: objective -0.5, infeasibility 5.0e-01, residual 2.5e-01",
+    ]
+
+
+def test_a_script_shows_a_false_success_with_the_native_options_that_caused_it(tmp_path, capsys):
+    loose = qpsvm.get_backend("osqp", eps_abs=0.1, polishing=False)
+    names = runpy.run_path(str(qpsvm.save_reproducer(tmp_path, replace(PROBLEM, C=10.0).qp(), backend=loose)))
+    assert (names["settings"]["eps_abs"], names["status"]) == (0.1, "solved")
+    assert figure("residual", capsys.readouterr().out) > 1e-3

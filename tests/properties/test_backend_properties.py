@@ -15,6 +15,7 @@ from claims import (
     on_every_formulation,
     raw_answer_is_close,
     times,
+    tolerances,
 )
 from qpsvm.testing import Oracle
 from qpsvm.testing.strategies import problems
@@ -47,9 +48,9 @@ def test_alpha_and_b_agree_with_the_reference(name, formulation, data):
 @on_every_backend
 @on_every_formulation
 @given(data=st.data())
-def test_the_raw_answer_is_close_before_any_refinement(name, formulation, data):
+def test_the_first_answer_meets_the_tolerance_before_any_refinement(name, formulation, data):
     problem = data.draw(problems(formulation=formulation))
-    raw_answer_is_close(problem, capable(name, problem))
+    raw_answer_is_close(problem, capable(name, problem), data.draw(tolerances))
 
 
 @on_every_backend

@@ -1,5 +1,6 @@
 """`check_backend`, `assert_backends_agree` and the strategies, as a plug-in's author meets them."""
 
+import runpy
 import subprocess
 import sys
 import threading
@@ -11,32 +12,60 @@ import pytest
 import faulty
 import qpsvm
 from claims import on_every_backend
+from faulty import declaring
 from qpsvm.testing import Problem, assert_backends_agree, check_backend
 from qpsvm.testing.deep import backend_named
 from qpsvm.testing.strategies import problems
 
 pytestmark = pytest.mark.usefixtures("one_thread")
-
-
-def declaring(function, **capabilities):
-    return qpsvm.solving.registry.FunctionBackend("mine", function, qpsvm.Capabilities(**capabilities))
+PRIMAL_OPTIONS = ["no intercept", "squared loss", "linear squared loss", "squared SVR, no intercept"]
 
 
 @on_every_backend
 def test_every_built_in_backend_conforms(name):
-    report = check_backend(backend_named(name), accuracy=1e-5)
-    assert not [check for check in report.checks if check.outcome == "skipped" and check.detail != "not declared"]
+    backend = backend_named(name)
+    report, able = check_backend(backend), backend.capabilities
+    skipped = [check.name for check in report.checks if check.outcome == "skipped" and check.detail != "not declared"]
+    assert report.accuracy <= 1e-5
+    assert skipped == ([] if able.ridge and able.ungrouped else PRIMAL_OPTIONS)
+
+
+@pytest.mark.parametrize("name", ["cvxpy/cvxopt", "decomposed/slsqp"])
+def test_a_backend_around_a_solver_of_limited_accuracy_declares_it(name):
+    assert check_backend(name).accuracy > 0
+
+
+def test_an_accuracy_that_is_declared_or_given_is_granted_and_shown():
+    coarse = declaring(faulty.stops_at_5e_4, accuracy=1e-3)
+    assert check_backend(coarse).title.endswith("0 failed, 5 skipped, to a declared accuracy of 0.001")
+    assert "accuracy of 0.002" in check_backend(faulty.stops_at_5e_4, tol=1e-6, accuracy=2e-3).title
+    report = qpsvm.compare(Problem(kernel="rbf").qp(), backends=["piqp", coarse])
+    assert report.agree
+    assert "mine declares an accuracy of 0.001" in str(report)
+
+
+@pytest.mark.parametrize("options", [{"tol": []}, {"tol": [1e-3, 0]}, {"accuracy": np.nan}, {"reproducers": __file__}])
+def test_a_bad_option_is_refused_before_any_solve(options):
+    with pytest.raises(qpsvm.InputError, match=next(iter(options))):
+        check_backend(faulty.raises, **options)
+
+
+def test_each_failed_check_is_saved_as_it_was_asked(tmp_path):
+    with pytest.raises(AssertionError, match=r"Reproducer: .*adds_an_equality-no-intercept.reproduce.py"):
+        check_backend(faulty.adds_an_equality, reproducers=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 2
+    assert runpy.run_path(tmp_path / "adds_an_equality-no-intercept" / "reproduce.py")["found"].gap > 5e-3
 
 
 def test_a_backend_is_not_asked_for_what_it_does_not_declare():
     def limited(qp, request):
-        return faulty.optimum(qp) if len(qp.total) == 1 and np.isfinite(qp.upper).all() else None
+        return faulty.optimum(qp) if len(qp.total) <= 1 and np.isfinite(qp.upper).all() else None
 
     with pytest.raises(AssertionError, match="hard_margin=False"):
         check_backend(limited)
     report = check_backend(declaring(limited, hard_margin=False, max_groups=1))
     skipped = [check.name for check in report.checks if check.detail == "beyond its declared capabilities"]
-    assert skipped == ["hard margin", "nu-SVC", "nu-SVR"]
+    assert skipped == ["hard margin", "nu-SVC", "nu-SVR", *PRIMAL_OPTIONS[1:]]
 
 
 def ignores_max_iter(qp, request):
@@ -68,9 +97,9 @@ def only_convex_and_bounded(qp, request):
     ],
 )
 def test_a_declared_capability_must_be_real(function, capability, hint):
-    check_backend(function)
+    check_backend(function, tol=1e-6)
     with pytest.raises(AssertionError, match=f"1 failed.*\n  {capability}: .*{hint}"):
-        check_backend(declaring(function, **{capability: True}))
+        check_backend(declaring(function, **{capability: True}), tol=1e-6)
 
 
 def test_a_backend_must_pickle():
@@ -82,7 +111,7 @@ def test_a_backend_must_pickle():
             return faulty.optimum(qp)
 
     with pytest.raises(AssertionError, match="does not pickle"):
-        check_backend(Locked())
+        check_backend(Locked(), tol=1e-6)
 
 
 def test_a_plug_ins_exception_reaches_its_author_with_the_case():

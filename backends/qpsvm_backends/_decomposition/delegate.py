@@ -7,8 +7,10 @@ import numpy as np
 from qpsvm._util.arrays import Array, Index
 from qpsvm._util.deadline import Deadline
 from qpsvm.qp.problem import QP
-from qpsvm.solving.driver import solve
-from qpsvm.solving.protocol import Answer, BackendLike, Claim, Request
+from qpsvm.solving.admission import check_capable
+from qpsvm.solving.attempts import Job
+from qpsvm.solving.driver import refusal, solve
+from qpsvm.solving.protocol import Answer, Backend, Claim, Request
 from qpsvm.solving.solution import Status, is_poor
 from qpsvm_backends._decomposition.state import Inner, Outcome, State
 
@@ -27,22 +29,22 @@ class Delegate(Inner):
     growth = 0.0
     exact = True
 
-    def __init__(self, backend: BackendLike, most: int, fresh: int, graded: bool = True) -> None:
+    def __init__(self, backend: Backend, most: int, fresh: int, graded: bool = True) -> None:
         """A `graded` backend fails if most of its answers are wrong, so that refinement does not do its work."""
         self.backend, self.most, self.fresh, self.graded = backend, most, fresh, graded
         self.rounds = self.poor = 0
         self.message = ""
 
     def whole(self, qp: QP, request: Request) -> Answer:
-        """A QP that is one working set. The answer is the backend's own, for the caller's driver to refine."""
-        solution = solve(
-            qp, self.backend, tol=request.tol, time_limit=request.time_limit, start=request.start, refine=False
-        )
-        if solution.status is Status.UNBOUNDED:
-            return Answer(solution.alpha, Claim.UNBOUNDED, 1)
-        alpha = solution.alpha if solution.certificate.answered else None
-        claim = Claim.INACCURATE if solution.claim is Claim.ITERATION_LIMIT else solution.claim
-        return Answer(alpha, claim, 1, solution.message)
+        """A QP that is one working set. The backend is called once, so the caller's driver grades its first answer."""
+        backend, own = self.backend, Request(request.tol, None, request.time_limit, request.start, refined=False)
+        check_capable(backend, qp)
+        job = Job(qp, backend, own, precondition=True)
+        first = refusal(job, backend) or job.attempt(backend, own.tol, backend.capabilities.scaled)
+        if first.status is Status.UNBOUNDED:
+            return Answer(first.alpha, Claim.UNBOUNDED, 1)
+        claim = Claim.INACCURATE if first.answer.claim is Claim.ITERATION_LIMIT else first.answer.claim
+        return Answer(first.alpha, claim, 1, first.answer.message)
 
     def improve(
         self, state: State, members: Index, target: float, steps: float, deadline: Deadline
@@ -56,7 +58,7 @@ class Delegate(Inner):
         solution = solve(part, self.backend, tol=tol, time_limit=deadline.left, start=alpha)
 
         self.rounds += 1
-        self.poor += solution.raw.answered and is_poor(solution.raw, tol)
+        self.poor += solution.rescued or (solution.raw.answered and is_poor(solution.raw, tol))
         if self.graded and self.poor > self.rounds / 2 + 1:
             self.message = f"{solution.backend} answered {self.poor} of {self.rounds} subproblems wrongly"
             return Outcome.FAILED, 1

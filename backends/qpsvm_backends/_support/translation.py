@@ -30,9 +30,10 @@ def check_options(backend: Any, positive: str = "", flags: str = "") -> None:
 def native_tol(qp: QP, request: Request) -> float:
     """The tolerance for a solver that measures its errors against 1 wherever the numbers themselves are smaller.
 
-    Without a linear term the optimum can be near zero, and the certificate then measures against far less.
+    Without a linear term the optimum can be near zero, and the certificate then measures against far less. Such a
+    model states no margin, which shows even where centring K has given it a linear term.
     """
-    return max(request.tol * (0.5 if qp.p.any() else 1e-5), TIGHTEST)
+    return max(request.tol * (0.5 if qp.p.any() and qp.margin else 1e-5), TIGHTEST)
 
 
 def limit_reached(request: Request, deadline: Deadline, iterations: int | None) -> Claim | None:
