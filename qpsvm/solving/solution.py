@@ -10,12 +10,18 @@ import numpy as np
 
 from qpsvm._util.arrays import Array
 from qpsvm._util.display import html_table, text_table
+from qpsvm.errors import InputError
 from qpsvm.qp.certificate import Certificate
 from qpsvm.qp.convexity import Convexity
+from qpsvm.qp.judge import certify
+from qpsvm.qp.primal import Primal, primal_of
+from qpsvm.qp.problem import QP
 from qpsvm.solving.protocol import Claim
 
 POOR = 1e-3
 """The gap or infeasibility above which a raw answer counts as wrong, not merely unpolished."""
+SAME_FIGURE = 1e-6
+"""How far two certificates of one answer may differ, beyond their floors."""
 
 
 def is_poor(raw: Certificate, tol: float) -> bool:
@@ -94,6 +100,20 @@ class Solution:
     @property
     def certified(self) -> bool:
         return self.status.certified
+
+    def primal(self, qp: QP) -> Primal:
+        """The primal objective, the slacks and the bounds' multipliers, at the cost of two passes over K.
+
+        It takes the QP that was solved, because a solution does not keep the data.
+        """
+        if not self.certificate.answered:
+            raise InputError(f"The solve ended as {self.status}, with no answer, so there is no primal point.")
+        own, fresh = self.certificate, certify(qp, self)
+        allowed = SAME_FIGURE + own.floor + fresh.floor
+        figures = [(each.objective / qp.least_objective, each.violation, each.infeasibility) for each in (own, fresh)]
+        if not np.allclose(figures[0], figures[1], rtol=allowed, atol=allowed):
+            raise InputError("This is not the QP that was solved. Give qpsvm.dual the same data and options as before.")
+        return primal_of(qp, self.alpha, self.w, fresh.multipliers)
 
     def summary(self) -> list[tuple[str, str]]:
         c = self.certificate
