@@ -2,6 +2,8 @@
 
 import io
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,16 +20,24 @@ from qpsvm.files.unpacking import CELL_BYTES, NUMBER_BYTES, refusing, require
 INTERPRETER_BYTES = 200 << 20
 
 
-def npz(raw: bytes) -> Matrix:
+def is_npz(members: list[str]) -> bool:
+    return bool(members) and all(name.endswith(".npy") for name in members)
+
+
+def is_mat(raw: bytes) -> bool:
+    return raw.startswith(b"MATLAB") and raw[126:128] in (b"IM", b"MI")
+
+
+@contextmanager
+def npz_arrays(raw: bytes) -> Iterator[dict[str, Any]]:
+    """The arrays by name. Whatever goes wrong in their use is put down to the file."""
     with refusing("npz file", "Save it again, with numbers or strings, not Python objects."):
-        arrays = dict(np.load(io.BytesIO(raw), allow_pickle=False))
-        if {"format", "shape", "data"} <= arrays.keys():
-            arrays = {"X": sparse.load_npz(io.BytesIO(raw))} | {k: v for k, v in arrays.items() if k.lower() == "y"}
-        return _matrix(arrays)
+        yield dict(np.load(io.BytesIO(raw), allow_pickle=False))
 
 
-def mat(raw: bytes) -> Matrix:
-    """SciPy's reader can crash on a damaged file, and unpacks without limit, so it gets a process of its own."""
+@contextmanager
+def mat_arrays(raw: bytes) -> Iterator[dict[str, Any]]:
+    """Likewise. SciPy's reader can crash on a damaged file, and unpacks without limit, so it gets its own process."""
     from scipy.io import loadmat
 
     from qpsvm._util.worker import Worker
@@ -39,6 +49,18 @@ def mat(raw: bytes) -> Matrix:
         finally:
             if worker.peak > room:
                 raise MemoryError
+        yield arrays
+
+
+def npz(raw: bytes) -> Matrix:
+    with npz_arrays(raw) as arrays:
+        if {"format", "shape", "data"} <= arrays.keys():
+            arrays = {"X": sparse.load_npz(io.BytesIO(raw))} | {k: v for k, v in arrays.items() if k.lower() == "y"}
+        return _matrix(arrays)
+
+
+def mat(raw: bytes) -> Matrix:
+    with mat_arrays(raw) as arrays:
         for name, array in arrays.items():
             if array.dtype.kind in "OU":  # A cell array of texts, or a matrix of characters padded with spaces.
                 arrays[name] = np.array(["".join(map(str, np.ravel(cell))).rstrip() for cell in array.flat])

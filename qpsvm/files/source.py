@@ -53,13 +53,13 @@ def _records(source: Source, form: Format, known: Preparation | None) -> Table |
     if not isinstance(source, str | os.PathLike):
         return typed.from_frame(source)
     raw, members = unpacking.content(source)
-    if members and all(name.endswith(".npy") for name in members):
+    if arrays.is_npz(members):
         return arrays.npz(raw)
     if members or raw.startswith(b"\xd0\xcf\x11\xe0"):  # The second is the signature of .xls.
         return workbook.parse(raw, form, known)
     if raw.startswith(b"PAR1\x15"):
         return typed.parquet(raw)
-    if raw.startswith(b"MATLAB") and raw[126:128] in (b"IM", b"MI"):
+    if arrays.is_mat(raw):
         return arrays.mat(raw)
     text = _decoded(raw, form.encoding)
     del raw

@@ -42,6 +42,16 @@ class QP:
         for vector in self._vectors("index", "total").values():
             vector.flags.writeable = False
 
+    @staticmethod
+    def from_arrays(P: Any, q: Any, A: Any = None, b: Any = None, lb: Any = None, ub: Any = None) -> QP:
+        """Minimise x'Px / 2 + q'x subject to A x = b and 0 <= x <= ub. InputError unless that has this class's shape.
+
+        A bound may be one number for all. None means 0 for `lb`, and no bound for `ub`.
+        """
+        from qpsvm.qp.from_arrays import from_arrays
+
+        return from_arrays(P, q, A, b, lb, ub)
+
     @classmethod
     def of(cls, batch: Batch, k: int) -> QP:
         """One QP of a batch."""
