@@ -31,6 +31,7 @@ from .qp.certificate import Certificate as Certificate
 from .qp.judge import certify as certify
 from .qp.problem import QP as QP
 from .solving.driver import solve as solve
+from .solving.interception import hand_over as hand_over
 from .solving.protocol import Answer as Answer
 from .solving.protocol import Backend as Backend
 from .solving.protocol import Capabilities as Capabilities

@@ -32,7 +32,7 @@ class Cvxopt:
 
     name: ClassVar[str] = "cvxopt"
     packages: ClassVar[tuple[str, ...]] = ("cvxopt", "scipy")
-    script: ClassVar[str] = scripts.CVXOPT
+    reproducer_script: ClassVar[str] = scripts.CVXOPT
     capabilities: ClassVar[Capabilities] = Capabilities(
         dense_copies=3, factored=True, max_size=5000, max_iter=True, time_limit=True
     )

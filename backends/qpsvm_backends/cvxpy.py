@@ -40,7 +40,7 @@ class Cvxpy:
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The solver's own options. They win over those that follow from the request."""
 
-    script: ClassVar[str] = scripts.CVXPY
+    reproducer_script: ClassVar[str] = scripts.CVXPY
 
     def __post_init__(self) -> None:
         installed = ["clarabel"] if self.solver == "clarabel" else _installed()  # Listing them imports them all.

@@ -31,7 +31,7 @@ class Libsvm:
 
     name: ClassVar[str] = "libsvm"
     packages: ClassVar[tuple[str, ...]] = ("scikit-learn",)
-    script: ClassVar[str] = scripts.LIBSVM
+    reproducer_script: ClassVar[str] = scripts.LIBSVM
     capabilities: ClassVar[Capabilities] = Capabilities(
         dense_copies=0, max_size=20_000, indefinite=True, ungrouped=False, ridge=False, scaled=False, parallel=True,
         max_iter=True, accuracy=1e-5,

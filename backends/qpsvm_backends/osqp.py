@@ -41,7 +41,7 @@ class Osqp:
 
     name: ClassVar[str] = "osqp"
     packages: ClassVar[tuple[str, ...]] = ("osqp",)
-    script: ClassVar[str] = scripts.OSQP
+    reproducer_script: ClassVar[str] = scripts.OSQP
     capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=6, warm_start=True, max_iter=True, time_limit=True)
 
     def __post_init__(self) -> None:

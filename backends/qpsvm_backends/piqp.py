@@ -31,7 +31,7 @@ class Piqp:
 
     name: ClassVar[str] = "piqp"
     packages: ClassVar[tuple[str, ...]] = ("piqp",)
-    script: ClassVar[str] = scripts.PIQP
+    reproducer_script: ClassVar[str] = scripts.PIQP
     capabilities: ClassVar[Capabilities] = Capabilities(dense_copies=5, factored=True, max_size=5000, max_iter=True)
 
     def __post_init__(self) -> None:

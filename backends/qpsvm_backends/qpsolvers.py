@@ -26,7 +26,7 @@ class Qpsolvers:
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The solver's own options. They win over those that follow from the request."""
 
-    script: ClassVar[str] = scripts.QPSOLVERS
+    reproducer_script: ClassVar[str] = scripts.QPSOLVERS
 
     def __post_init__(self) -> None:
         subsolvers.check_choice("qpsolvers", self.solver, self.options, qpsolvers.available_solvers)
@@ -52,7 +52,7 @@ class Qpsolvers:
         # Some solvers would get an infinite bound as a large number, which spoils their scaling.
         upper = form.ub if np.isfinite(form.ub).any() else None
         equalities = {"A": matrix(form.A), "b": form.b} if len(form.b) else {}
-        arrays = {"P": matrix(form.P), "q": form.q, "lb": form.lb, "ub": upper, **equalities}
+        arrays: dict[str, Any] = {"P": matrix(form.P), "q": form.q, "lb": form.lb, "ub": upper, **equalities}
         options = subsolvers.dialect(self.solver).options(qp, request, deadline) | dict(self.options)
         hand_over(request, arrays=arrays, solver=self.solver, options=options)
         problem = qpsolvers.Problem(**arrays)

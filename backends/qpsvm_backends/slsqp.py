@@ -36,7 +36,7 @@ class Slsqp:
 
     name: ClassVar[str] = "slsqp"
     packages: ClassVar[tuple[str, ...]] = ("scipy",)
-    script: ClassVar[str] = scripts.SLSQP
+    reproducer_script: ClassVar[str] = scripts.SLSQP
     capabilities: ClassVar[Capabilities] = Capabilities(
         dense_copies=14, max_size=600, warm_start=True, max_iter=True, time_limit=True, accuracy=1e-6
     )

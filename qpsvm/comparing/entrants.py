@@ -81,6 +81,7 @@ class Entrant:
             b = float(np.mean(worst.certificate.multipliers or 0.0))
             n_support = int(np.count_nonzero(qp.coefficients(worst.alpha)))
         verdict, note = self._verdict(worst)
+        missed_tol = not all(solution.raw.close(SLACK * tol) for solution in solutions)
         distances = [agreement.distance for agreement in self.agreements]
         return Row(
             self.name,
@@ -96,7 +97,7 @@ class Entrant:
             max(distances) if len(distances) == len(solutions) else None,
             any(solution.rescued for solution in solutions),
             note or self.remark,
-            accuracy if accuracy > SLACK * tol else 0.0,
+            accuracy if accuracy > SLACK * tol and missed_tol else 0.0,
             self.reproducer,
         )
 

@@ -41,7 +41,7 @@ class Row:
     rescued: bool = False
     note: str = ""
     accuracy: float = 0.0
-    """The best that the backend declares, if that is what its first answer was held to in place of `tol`."""
+    """The best that the backend declares, if its first answer missed `tol` and was held to this instead."""
     reproducer: str = ""
     """Where its failure was saved, or why it was not, as a sentence."""
 

@@ -65,7 +65,7 @@ def save_reproducer(
         extra = next(iter(options), "y")
         raise InputError(f"A QP is already built, so {extra} has no effect. Use save_reproducer(folder, qp, backend=).")
     backend, qp, request = first_call(X, backend, start=start, **how)
-    code, files = (_standalone if hasattr(backend, "script") else _with_qpsvm)(backend, qp, request)
+    code, files = (_standalone if hasattr(backend, "reproducer_script") else _with_qpsvm)(backend, qp, request)
 
     folder.mkdir(parents=True, exist_ok=True)
     write_text(folder / SCRIPT, f"{_heading(backend, qp, request, note)}\n{code}")
@@ -164,7 +164,9 @@ def _standalone(backend: Any, qp: QP, request: Request) -> tuple[str, dict[str, 
     values = handed_over(backend, qp.detached(), request)
     assignments = "\n".join(f"{name} = {_expression(value, name, arrays)}" for name, value in values.items())
     imports = "\nfrom scipy import sparse" * any(name.endswith(".indptr") for name in arrays)
-    code = scripts.STANDALONE.format(imports=imports, values=assignments, call=textwrap.dedent(backend.script).strip())
+    code = scripts.STANDALONE.format(
+        imports=imports, values=assignments, call=textwrap.dedent(backend.reproducer_script).strip()
+    )
     return code, {"qp.npz": problem, "call.npz": arrays}
 
 

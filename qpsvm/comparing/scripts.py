@@ -1,4 +1,4 @@
-"""The text of a reproducer's script. The solver's own part is its adapter's `script`."""
+"""The text of a reproducer's script. The solver's own part is its adapter's `reproducer_script`."""
 
 FIRST_LINE = "# Repeats one call of a QP solver. Run it with Python; its data is in the same folder."
 

@@ -21,19 +21,19 @@ class _Rehearsal(Request):
 
 
 def hand_over(request: Request, **values: Any) -> None:
-    """An adapter calls this just before its solver, with the variables that its `script` uses."""
+    """An adapter calls this just before its solver, with the variables that its `reproducer_script` uses."""
     if isinstance(request, _Rehearsal):
         raise _Intercepted(values)
 
 
 def handed_over(backend: Backend, qp: QP, request: Request) -> dict[str, Any]:
-    """What an adapter that has a `script` would pass to its solver."""
+    """What an adapter that has a `reproducer_script` would pass to its solver."""
     try:
         answer = backend.solve(qp, _Rehearsal(**vars(request)))
     except _Intercepted as stop:
         return stop.args[0]
     said = getattr(answer, "message", "")
-    raise InputError(f"{backend.name} has a script, but ended before it called hand_over. {said}".strip())
+    raise InputError(f"{backend.name} has a reproducer_script, but ended before it called hand_over. {said}".strip())
 
 
 @dataclass(frozen=True)

@@ -175,20 +175,21 @@ class _Suite:
 
     def checks(self) -> Iterator[tuple[str, Callable[[], str], str]]:
         """Each check's name, what runs it, and the reason to skip it if there is one."""
-        for name, problem in CASES.items():
-            yield name, partial(self.meets_each_tolerance, problem), self._beyond(problem)
-        yield "no state", self.keeps_no_state, ""
-        declared: dict[str, Callable[[], str]] = {
-            "scaled": self.agrees_with_the_unscaled_qp,
-            "warm_start": self.starts_warm,
-            "max_iter": self.counts_iterations,
-            "time_limit": self.watches_the_clock,
-            "indefinite": partial(self.solves, _INDEFINITE),
-            "rays": self.finds_rays,
+        checks: dict[str, tuple[Callable[[Problem], str], Problem]] = {
+            **{name: (self.meets_each_tolerance, problem) for name, problem in CASES.items()},
+            "no state": (self.keeps_no_state, _BASE),
+            "scaled": (self.agrees_with_the_unscaled_qp, _RESCALED),
+            "warm_start": (self.starts_warm, _BASE),
+            "max_iter": (self.counts_iterations, CASES["large C"]),
+            "time_limit": (self.watches_the_clock, CASES["large C"]),
+            "indefinite": (self.solves, _INDEFINITE),
+            "rays": (self.finds_rays, _INSEPARABLE),
         }
-        for name, check in declared.items():
-            beyond = self._beyond(_INSEPARABLE) if name == "rays" else ""
-            yield name, check, beyond if getattr(self.backend.capabilities, name) else "not declared"
+        able = self.backend.capabilities
+        for name, (check, problem) in checks.items():
+            problem = replace(problem, intercept=False) if able.max_groups == 0 else problem
+            is_declared = getattr(able, name, True)  # A check with a capability's name is of that capability.
+            yield name, partial(check, problem), self._beyond(problem) if is_declared else "not declared"
 
     def _beyond(self, problem: Problem) -> str:
         try:
@@ -231,21 +232,21 @@ class _Suite:
             raise _Failure(f"its alpha is right, but it claimed '{solution.claim}'. Check its table of statuses.")
         return error
 
-    def agrees_with_the_unscaled_qp(self) -> str:
+    def agrees_with_the_unscaled_qp(self, problem: Problem) -> str:
         """The tolerance is in the scaled QP's terms, so the unscaled one need only not be answered wrongly."""
-        unscaled = self._solve(_RESCALED, precondition=False).raw
+        unscaled = self._solve(problem, precondition=False).raw
         if not unscaled.close(max(self.allowed(self.tol), POOR)):
             raise _Failure(
                 f"on a QP that was not scaled, its gap was {unscaled.gap:.1e} and its infeasibility "
                 f"{unscaled.infeasibility:.1e}. It gets such QPs on a retry, and with precondition=False."
             )
-        scaled = self._solve(_RESCALED).raw
+        scaled = self._solve(problem).raw
         apart = abs(scaled.objective / unscaled.objective - 1)
         if not apart <= unscaled.gap + self.allowed(self.tol):
             raise _Failure(f"the objectives of its answers to a scaled and an unscaled QP differ by {apart:.1e}.")
-        return f"the objectives differ by {apart:.0e}; {self.solves(_RESCALED)}"
+        return f"the objectives differ by {apart:.0e}; {self.solves(problem)}"
 
-    def keeps_no_state(self) -> str:
+    def keeps_no_state(self, problem: Problem) -> str:
         import cloudpickle
 
         self.last = None
@@ -253,33 +254,33 @@ class _Suite:
             clone = cloudpickle.loads(cloudpickle.dumps(self.backend))
         except Exception as error:  # Whatever an attribute raises as it is pickled.
             raise _Failure(f"it does not pickle ({error}). Make the solver's objects inside solve.") from error
-        first, allowed = self._solve(_BASE).raw, self.allowed(self.tol)
-        self._solve(replace(_BASE, seed=1))
-        for again in (self._solve(_BASE).raw, replace(self, backend=clone)._solve(_BASE).raw):
+        first, allowed = self._solve(problem).raw, self.allowed(self.tol)
+        self._solve(replace(problem, seed=1))
+        for again in (self._solve(problem).raw, replace(self, backend=clone)._solve(problem).raw):
             if first.close(allowed) != again.close(allowed):
                 raise _Failure(
                     f"one QP had a gap of {first.gap:.1e}, then {again.gap:.1e}. Keep nothing between solves."
                 )
         return "it pickles, and solves a QP again after another"
 
-    def starts_warm(self) -> str:
-        qp = _BASE.qp()
+    def starts_warm(self, problem: Problem) -> str:
+        qp = problem.qp()
         best = solve(qp).alpha
-        self.solves(_BASE, start=qp.upper / 2)
-        self.solves(_BASE, start=best)
-        cold, warm = (self._solve(_BASE, **how).attempts[0].iterations for how in ({}, {"start": best}))
+        self.solves(problem, start=qp.upper / 2)
+        self.solves(problem, start=best)
+        cold, warm = (self._solve(problem, **how).attempts[0].iterations for how in ({}, {"start": best}))
         if cold is not None and warm is not None and warm > cold:
             raise _Failure(f"it took {warm:,} iterations from the optimum, and {cold:,} from no start.")
         return f"{warm} iterations from the optimum, {cold} from no start"
 
-    def counts_iterations(self) -> str:
-        solution = self._solve(CASES["large C"], max_iter=2)
-        if solution.iterations is not None and solution.iterations > 2:
-            raise _Failure(f"it took {solution.iterations:,} iterations, and request.max_iter was 2.")
+    def counts_iterations(self, problem: Problem) -> str:
+        solution = self._solve(problem, max_iter=2)
+        if (iterations := solution.attempts[0].iterations or 0) > 2:
+            raise _Failure(f"it took {iterations:,} iterations, and request.max_iter was 2.")
         return self._stopped(solution, Claim.ITERATION_LIMIT)
 
-    def watches_the_clock(self) -> str:
-        return self._stopped(self._solve(CASES["large C"], time_limit=1e-6), Claim.TIME_LIMIT)
+    def watches_the_clock(self, problem: Problem) -> str:
+        return self._stopped(self._solve(problem, time_limit=1e-6), Claim.TIME_LIMIT)
 
     def _stopped(self, solution: Solution, limit: Claim) -> str:
         claim = solution.attempts[0].claim
@@ -290,8 +291,8 @@ class _Suite:
             )
         return f"it claimed '{claim}'"
 
-    def finds_rays(self) -> str:
-        solution = self._solve(_INSEPARABLE, refine=True, time_limit=30)
+    def finds_rays(self, problem: Problem) -> str:
+        solution = self._solve(problem, refine=True, time_limit=30)
         if solution.status is not Status.UNBOUNDED:
             raise _Failure(
                 f"inseparable data under a hard margin ended as '{solution.status}'. Return a point far along the "

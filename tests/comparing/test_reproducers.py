@@ -147,6 +147,22 @@ def test_a_scripts_measure_is_the_one_known_by_hand(tmp_path, capsys):
     ]
 
 
+def test_a_plug_in_can_bring_its_own_script(tmp_path, capsys):
+    class Mine:
+        name, capabilities = "mine", qpsvm.Capabilities()
+        reproducer_script = """
+            status, x = settings["said"][0], np.minimum(qp["ub"], settings["most"]) * share
+        """
+
+        def solve(self, qp, request):
+            qpsvm.hand_over(request, share=np.float64(0), settings={"said": ["it's {done}"], "most": np.inf})
+            return np.zeros(qp.n)
+
+    assert qpsvm.solve(PROBLEM.qp(), Mine()).rescued
+    runpy.run_path(str(qpsvm.save_reproducer(tmp_path, PROBLEM.qp(), backend=Mine())))
+    assert capsys.readouterr().out.startswith("status: it's {done}\nthe solver's point: objective 0,")
+
+
 def test_a_script_shows_a_false_success_with_the_native_options_that_caused_it(tmp_path, capsys):
     loose = qpsvm.get_backend("osqp", eps_abs=0.1, polishing=False)
     names = runpy.run_path(str(qpsvm.save_reproducer(tmp_path, replace(PROBLEM, C=10.0).qp(), backend=loose)))

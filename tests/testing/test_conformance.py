@@ -68,6 +68,15 @@ def test_a_backend_is_not_asked_for_what_it_does_not_declare():
     assert skipped == ["hard margin", "nu-SVC", "nu-SVR", *PRIMAL_OPTIONS[1:]]
 
 
+def test_a_backend_that_takes_no_equality_gets_each_problem_without_its_intercept():
+    def box_only(qp, request):
+        return None if len(qp.total) else faulty.optimum(qp)
+
+    report = check_backend(declaring(box_only, max_groups=0, warm_start=True), tol=1e-6)
+    skipped = [check.name for check in report.checks if check.detail == "beyond its declared capabilities"]
+    assert skipped == ["nu-SVC", "one-class", "precomputed one-class", "nu-SVR"]
+
+
 def ignores_max_iter(qp, request):
     return qpsvm.Answer(faulty.optimum(qp), iterations=9)
 
