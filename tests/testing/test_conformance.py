@@ -32,12 +32,12 @@ def test_every_built_in_backend_conforms(name):
 
 @pytest.mark.parametrize("name", ["cvxpy/cvxopt", "decomposed/slsqp"])
 def test_a_backend_around_a_solver_of_limited_accuracy_declares_it(name):
-    assert check_backend(name).accuracy > 0
+    assert check_backend(name, tol=1e-8).accuracy > 0
 
 
 def test_an_accuracy_that_is_declared_or_given_is_granted_and_shown():
     coarse = declaring(faulty.stops_at_5e_4, accuracy=1e-3)
-    assert check_backend(coarse).title.endswith("0 failed, 5 skipped, to a declared accuracy of 0.001")
+    assert check_backend(coarse, tol=1e-8).title.endswith("0 failed, 5 skipped, to a declared accuracy of 0.001")
     assert "accuracy of 0.002" in check_backend(faulty.stops_at_5e_4, tol=1e-6, accuracy=2e-3).title
     report = qpsvm.compare(Problem(kernel="rbf").qp(), backends=["piqp", coarse])
     assert report.agree
