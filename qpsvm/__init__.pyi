@@ -36,6 +36,7 @@ from .solving.protocol import Answer as Answer
 from .solving.protocol import Backend as Backend
 from .solving.protocol import Capabilities as Capabilities
 from .solving.protocol import Claim as Claim
+from .solving.protocol import Progress as Progress
 from .solving.protocol import Request as Request
 from .solving.registry import available_backends as available_backends
 from .solving.registry import get_backend as get_backend

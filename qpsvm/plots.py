@@ -210,7 +210,7 @@ def convergence(
         if x in table and y in table:
             cost, figure = np.asarray(table[x], float), np.asarray(table[y], float)
             figure = np.maximum(figure, EPS) if is_error else figure  # A logarithmic axis has no place for zero.
-            marked = {"marker": "o", "markersize": 3} if len(cost) <= MARKED_UP_TO else {}
+            marked: dict[str, Any] = {"marker": "o", "markersize": 3} if len(cost) <= MARKED_UP_TO else {}
             (line,) = ax.plot(cost, figure, color=colour, label=_literal(label), **marked)
             line.set(**(styles or {}).get(label, {}))
     ax.set(xlabel=_axis_name(x), ylabel=_axis_name(y), yscale="log" if is_error else "linear")

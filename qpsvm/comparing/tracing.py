@@ -22,7 +22,7 @@ from qpsvm.qp.problem import QP
 from qpsvm.solving.admission import check_capable
 from qpsvm.solving.attempts import Job, Posed
 from qpsvm.solving.driver import blas_threads, checked_request, checked_start, refusal, solve
-from qpsvm.solving.protocol import Answer, Backend, BackendLike, choices
+from qpsvm.solving.protocol import Answer, Backend, BackendLike, Claim, choices
 from qpsvm.solving.registry import DEFAULT, get_backend
 from qpsvm.solving.solution import Solution, Status
 
@@ -97,8 +97,8 @@ class _Runner:
     def run(self, **changes: Any) -> _Run:
         recorder = Recorder(self._most, self._shared_seconds)
         posed = self.job.posed(self.backend.capabilities.scaled and self.job.precondition)
-        request = replace(self.request, **{"start": posed.start, "record": recorder.record} | changes)
-        returned = self.backend.solve(posed.qp, request)
+        changes = {"start": posed.start, "record": recorder.record, **changes}
+        returned = self.backend.solve(posed.qp, replace(self.request, **changes))
         seconds = recorder.seconds
         answer, alpha, w = posed.read(returned, self.backend.name)
         recorded, (last, counts) = (
@@ -132,8 +132,9 @@ def _warm_up(job: Job, backend: Backend) -> None:
             raise _WarmEnough
 
     max_iter = min(job.request.max_iter or math.inf, WARM_UP_ITERATIONS)
+    time_limit = min(job.request.time_limit or math.inf, WARM_UP_SECONDS)
     with suppress(Exception):  # If it matters, the timed run raises it again.
-        _Runner(job, backend, 1).run(max_iter=max_iter, time_limit=WARM_UP_SECONDS, record=record)
+        _Runner(job, backend, 1).run(max_iter=max_iter, time_limit=time_limit, record=record)
 
 
 def _points(runner: _Runner, whole: _Run) -> tuple[Method, list[Point]]:
@@ -151,12 +152,13 @@ def _points(runner: _Runner, whole: _Run) -> tuple[Method, list[Point]]:
 
 def _by_limits(runner: _Runner, whole: _Run) -> Iterator[Point]:
     known, limit, slower = whole.end.iteration, 1, 0
+    is_declared = runner.backend.capabilities.max_iter
     while limit < (known or runner.request.max_iter or math.inf) and slower < SLOWER_RUNS:
         run = runner.run(max_iter=limit)
-        if run.ends_as(whole) and not (known and runner.backend.capabilities.max_iter):
+        if run.answer.claim is Claim.TIME_LIMIT or (run.ends_as(whole) and not (known and is_declared)):
             return
         # A backend that does not declare the limit is believed to heed it only if it stops at the same point again.
-        if limit == 1 and not (runner.backend.capabilities.max_iter or run.ends_as(runner.run(max_iter=1))):
+        if limit == 1 and not (is_declared or run.ends_as(runner.run(max_iter=1))):
             return
         if known is None and run.end.seconds > whole.end.seconds:
             slower += 1

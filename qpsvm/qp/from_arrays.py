@@ -126,7 +126,8 @@ def _equalities(A: Array, b: Array) -> tuple[Array, Index, Array]:
     A, b = A / np.where(size > 0, size, 1.0)[:, None], finite(b, "b") / np.where(size > 0, size, 1.0)
     grouped = A.any(axis=0)
     sign, group = np.ones(A.shape[1]), np.zeros(A.shape[1], np.intp)
-    columns, total = np.zeros((len(A), 0)), np.zeros(0)
+    columns: Array = np.zeros((len(A), 0))
+    total: Any = np.zeros(0)
     if grouped.any():
         own = A[:, grouped]
         sign[grouped] = np.sign(own[(own != 0).argmax(axis=0), np.arange(own.shape[1])])

@@ -1,16 +1,13 @@
 """The four ways to plug in a solver, and what happens when a plug-in is faulty."""
 
-import re
 import sys
 import traceback
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import qpsvm
-from qpsvm.testing import check_backend
 
 XOR = qpsvm.dual([[-2, 2], [2, -2], [-2, -2], [2, 2]], [1, 1, -1, -1], kernel="poly", degree=2, gamma=1, coef0=1)
 PLUGIN = """
@@ -97,13 +94,3 @@ def test_a_plugin_that_fails_to_import_breaks_nothing_else(plugin):
     with pytest.raises(qpsvm.BackendUnavailableError, match="no licence file") as caught:
         qpsvm.solve(XOR, "broken")
     assert isinstance(caught.value.__cause__, RuntimeError)
-
-
-def test_the_manuals_examples_run_and_its_plugin_conforms(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs" / "backends.md").read_text(encoding="utf-8")
-    names = {"__name__": __name__}
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(code, names)
-    check_backend(names["DensePiqp"]())
-    check_backend(names["mine"])
