@@ -214,6 +214,8 @@ def convergence(
             (line,) = ax.plot(cost, figure, color=colour, label=_literal(label), **marked)
             line.set(**(styles or {}).get(label, {}))
     ax.set(xlabel=_axis_name(x), ylabel=_axis_name(y), yscale="log" if is_error else "linear")
+    if any((np.asarray(line.get_xdata()) > 0).any() for line in ax.lines):  # Solvers' costs differ by decades.
+        ax.set_xscale("log", nonpositive="mask")
     ax.legend(fontsize="small")
     return ax
 
