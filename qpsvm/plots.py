@@ -210,10 +210,12 @@ def convergence(
         if x in table and y in table:
             cost, figure = np.asarray(table[x], float), np.asarray(table[y], float)
             figure = np.maximum(figure, EPS) if is_error else figure  # A logarithmic axis has no place for zero.
-            marked = {"marker": "o", "markersize": 3} if len(cost) <= MARKED_UP_TO else {}
+            marked: dict[str, Any] = {"marker": "o", "markersize": 3} if len(cost) <= MARKED_UP_TO else {}
             (line,) = ax.plot(cost, figure, color=colour, label=_literal(label), **marked)
             line.set(**(styles or {}).get(label, {}))
     ax.set(xlabel=_axis_name(x), ylabel=_axis_name(y), yscale="log" if is_error else "linear")
+    if any((np.asarray(line.get_xdata()) > 0).any() for line in ax.lines):  # Solvers' costs differ by decades.
+        ax.set_xscale("log", nonpositive="mask")
     ax.legend(fontsize="small")
     return ax
 
