@@ -113,6 +113,7 @@ class Solutions(Sequence[Solution]):
     def _build(self, k: int) -> Solution:
         assert self._together is not None
         (backend, tol, timings, convexity), certificate = self._together, self.certificates[k]
+        steps = int(self.iterations[k])
         return Solution(
             alpha=read_only(self.alpha[self.segments[k]]),
             status=Status.OPTIMAL if convexity[k].convex else Status.STATIONARY,
@@ -120,10 +121,10 @@ class Solutions(Sequence[Solution]):
             raw=certificate,
             rescued=False,
             backend=backend,
-            iterations=int(self.iterations[k]),
+            iterations=steps,
             timings=Timings(timings),
             claim=Claim.SOLVED,
             message="",
-            attempts=(Attempt(backend, Claim.SOLVED, tol, False, certificate.gap, certificate.infeasibility),),
+            attempts=(Attempt(backend, Claim.SOLVED, tol, False, certificate.gap, certificate.infeasibility, steps),),
             convexity=convexity[k],
         )
