@@ -16,7 +16,7 @@ from qpsvm_backends._decomposition import costs, tally
 from qpsvm_backends._decomposition.outer import GAP_PER_TOL, tolerances
 from qpsvm_backends._decomposition.small import loop
 from qpsvm_backends._decomposition.small.space import (
-    FETCHED,
+    EVALUATED,
     STEPS,
     VIOLATION,
     Problems,
@@ -100,15 +100,15 @@ def run(
     def work(_: int) -> None:
         space, more = new_space(source, rules.variables, rows, batch.total.shape[1]), True
         budget = 1.0 if request.progress or request.tracing else costs.SLICE  # The first report comes after one round.
-        traced = fetched = 0.0
+        traced = charged = 0.0
         request.record(problems.alpha, iteration=0)
         while more and not deadline.passed:
             threads.checkpoint()
             more = loop.solve_some(source, batch.vectors, problems, rules, space, begun, budget)
             traced, budget = traced + budget, costs.SLICE
             if count == 1:
-                tally.charge(batch.gram, rows * (space.state[FETCHED] - fetched))
-                fetched = space.state[FETCHED]
+                tally.charge(batch.gram, space.state[EVALUATED] - charged)
+                charged = space.state[EVALUATED]
             if request.tracing:
                 request.record(problems.alpha, iteration=int(problems.iterations[0]))
                 budget = min(max(TRACE_GROWTH * traced, SHORTEST_TRACED), budget)

@@ -10,7 +10,7 @@ import numpy as np
 
 from qpsvm._util.arrays import EPS
 from qpsvm._util.jit import compiled, inline, nested, unordered
-from qpsvm.kernel.compiled.rows import AT_ONCE, STORED, WIDTH, Source, bind, evaluate, stride_of
+from qpsvm.kernel.compiled.rows import STORED, WIDTH, Source, bind, stride_of
 from qpsvm.kernel.compiled.simd import add_atomically
 from qpsvm.qp.batch import Vectors
 from qpsvm.qp.conditions import carry, margin_at
@@ -19,6 +19,7 @@ from qpsvm.solving.active_set import PIVOTS, STALLED, Point, Rows, enter, forget
 from qpsvm_backends._decomposition import costs
 from qpsvm_backends._decomposition.selection import duality_gap
 from qpsvm_backends._decomposition.small import space as at
+from qpsvm_backends._decomposition.small.fetching import fetch
 from qpsvm_backends._decomposition.small.smo_round import select, smo_round
 from qpsvm_backends._decomposition.small.space import Problems, Rules, Space
 
@@ -66,7 +67,7 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
                 for row in range(len(own)):
                     rows.slot[row] = row if at_hand else -1
             moved = _begin(qps, problems, k, point, rows, space)
-            budget -= _fetch(source, own, rows, indices[at.MEMBERS], moved, space)
+            budget -= fetch(source, own, rows, indices[at.MEMBERS], moved, space)
             propagate(point, rows)
 
         while True:
@@ -75,7 +76,7 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
                 break
             size = enter(point, space.factor, violation, free, exact, rules.rank) if state[at.PIVOTING] > 0 else 0
             if size > 0:
-                budget -= _fetch(source, own, rows, space.factor.members, size, space)
+                budget -= fetch(source, own, rows, space.factor.members, size, space)
                 most = rules.steps - state[at.STEPS]
                 spent = costs.PIVOT * pivot(point, rows, space.factor, size, costs.SLICE / costs.PIVOT, most)
                 state[at.PIVOTING] -= spent + costs.of_round(n, len(own), size)
@@ -85,10 +86,11 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
                     break
                 forget(space.factor)
                 size = select(rules, point, space, violation, free)
-                budget -= _fetch(source, own, rows, indices[at.MEMBERS], size, space)
+                if at.FEW_MEMBERS * size > len(own):
+                    budget -= fetch(source, own, rows, indices[at.MEMBERS], size, space)
                 # On the way to w = 0 the margin vanishes, but at a low rank the variables settle all the same.
                 unit = qps.largest_margin[k] if rules.rank < n and not qps.margin else margin
-                spent = smo_round(rules, point, rows, space, size, violation, margin, target, unit)
+                spent = smo_round(source, own, rules, point, rows, space, size, violation, margin, target, unit)
             budget -= spent + costs.of_round(n, len(own), propagate(point, rows))
             if budget <= 0:
                 break
@@ -112,6 +114,7 @@ def _begin(qps: Vectors, problems: Problems, k: int, point: Point, rows: Rows, s
         point.score[v] = -sign * (problems.gradient[first + v] if known else qps.p[first + v])
         rows.base[v], rows.ridge[v] = point.x[v] if known else 0.0, qps.ridge[first + v] if len(qps.ridge) else 0.0
         point.group[v], rows.of[v] = qps.group[first + v], problems.place[first + v] - problems.row_starts[k]
+        space.floats[at.LENGTH, v] = problems.row_norm[first + v]
         space.indices[at.ACTIVE, v] = space.indices[at.MEMBERS, moved] = v
         moved += point.x[v] != rows.base[v]
     for g in range(len(point.level)):
@@ -121,22 +124,6 @@ def _begin(qps: Vectors, problems: Problems, k: int, point: Point, rows: Rows, s
     forget(space.factor)
     space.state[at.TOLERANCE], space.factor.state[PIVOTS] = problems.tol[k], 0.0
     return moved
-
-
-@nested
-def _fetch(source: Source, own: Any, rows: Rows, variables: Any, size: int, space: Space) -> float:
-    """Evaluate the rows that the first `size` variables lack. Returns the nanoseconds that it took, roughly."""
-    before, wanted, count = int(space.state[at.FETCHED]), space.indices[at.WANTED], 0
-    for place in range(size):
-        row = rows.of[variables[place]]
-        if rows.slot[row] < 0:
-            rows.slot[row], wanted[count] = before + count, row
-            count += 1
-    for done in range(0, count, AT_ONCE):
-        part = wanted[done : min(done + AT_ONCE, count)]
-        evaluate(source, own, space.panels, part, space.K[(before + done) * rows.stride :], rows.stride)
-    space.state[at.FETCHED] += count
-    return count * len(own) * (costs.GATHER + costs.KERNEL * source.d * (source.term != STORED))
 
 
 @unordered

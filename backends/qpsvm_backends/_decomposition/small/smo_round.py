@@ -1,9 +1,11 @@
 """One round of SMO: choose a working set, have its block in float32, step, and see whether pivots would be cheaper."""
 
+from typing import Any
+
 import numpy as np
 
 from qpsvm._util.jit import inline, nested
-from qpsvm.kernel.compiled.rows import stride_of
+from qpsvm.kernel.compiled.rows import AT_ONCE, WIDTH, Source, bind, evaluate, stride_of
 from qpsvm.kernel.compiled.simd import count_of, item
 from qpsvm.kernel.gram import NEGLIGIBLE_SINGLE
 from qpsvm.solving.active_set import PIVOTS, Point, Rows, diagonal, start_of
@@ -11,6 +13,7 @@ from qpsvm_backends._decomposition import costs
 from qpsvm_backends._decomposition.outer import REDUCTION
 from qpsvm_backends._decomposition.selection import choose, shrink
 from qpsvm_backends._decomposition.small import space as at
+from qpsvm_backends._decomposition.small.fetching import fetch
 from qpsvm_backends._decomposition.small.space import Rules, Space
 from qpsvm_backends._decomposition.state import SLACK
 from qpsvm_backends._decomposition.steps import BLIND, LIMIT, descend
@@ -41,8 +44,19 @@ def select(rules: Rules, point: Point, space: Space, violation: float, free: int
     return size
 
 
+@nested
+def _write_row(space: Space, i: int, entries: Any, ridge: float) -> None:
+    stride, shrinkage = int(space.state[at.STRIDE]), 1 / space.state[at.SCALE]
+    to = space.block[i * stride : (i + 1) * stride]
+    for j in range(len(entries)):
+        to[j] = entries[j] * shrinkage if abs(entries[j]) * shrinkage > NEGLIGIBLE_SINGLE else 0.0
+    for j in range(len(entries), stride):
+        to[np.uintp(j)] = 0.0
+    to[i] += ridge * shrinkage
+
+
 @inline
-def _load_block(rows: Rows, space: Space, size: int, n: int) -> int:
+def _load_block(source: Source, own: Any, rows: Rows, space: Space, size: int, n: int) -> int:
     """Make the block hold the members' K + D. Where it can, it keeps the last round's, which join the members.
 
     Returns their new number.
@@ -54,26 +68,37 @@ def _load_block(rows: Rows, space: Space, size: int, n: int) -> int:
     for i in range(kept):
         known[in_block[i]] = True
     for i in range(size):
-        in_block[joined], longest = members[i], max(longest, diagonal(rows, members[i]))
+        in_block[joined], longest = members[i], max(longest, space.floats[at.LENGTH, members[i]] ** 2)
         joined += not known[members[i]]
     for i in range(kept):
         known[in_block[i]] = False
     if joined > SPARE_MEMBERS * size or joined >= state[at.STRIDE] or longest > SCALE_RANGE * state[at.SCALE]:
         kept, state[at.SCALE] = 0, longest if longest > 0 else 1.0
         state[at.STRIDE] = stride_of(min(int(SPARE_MEMBERS * size), n) + 1, count_of(block))
-    size, stride, shrinkage = joined if kept else size, int(state[at.STRIDE]), 1 / state[at.SCALE]
+    size, stride = joined if kept else size, int(state[at.STRIDE])
     for i in range(size):
         in_block[i] = members[i] = in_block[i] if kept else members[i]
         columns[i] = rows.of[members[i]]
+    wanted, count = space.indices[at.WANTED], 0
     for i in range(kept, size):
-        row, to = start_of(rows, columns[i]), block[i * stride : (i + 1) * stride]
+        if rows.slot[columns[i]] < 0:
+            wanted[count] = i
+            count += 1
+            continue
+        row = start_of(rows, columns[i])
         for j in range(size):  # Apart from the gathering, the rest goes through vector registers.
             entries[j] = item(rows.K, row + item(columns, j))
-        for j in range(size):
-            to[j] = entries[j] * shrinkage if abs(entries[j]) * shrinkage > NEGLIGIBLE_SINGLE else 0.0
-        for j in range(size, stride):
-            to[np.uintp(j)] = 0.0
-        to[i] += rows.ridge[members[i]] * shrinkage
+        _write_row(space, i, entries[:size], rows.ridge[members[i]])
+    if count:
+        for i in range(size):
+            space.indices[at.PART, i] = own[columns[i]]
+        bind(source, space.part[:size], space.part_panels)
+    for done in range(0, count, AT_ONCE):
+        some, wide = wanted[done : min(done + AT_ONCE, count)], size + -size % WIDTH
+        evaluate(source, space.part[:size], space.part_panels, some, space.strip, wide)
+        for k in range(len(some)):
+            _write_row(space, some[k], space.strip[k * wide : k * wide + size], rows.ridge[members[some[k]]])
+    state[at.EVALUATED] += count * size
     for i in range(kept):
         for j in range(kept, size):
             block[np.uintp(i * stride + j)] = item(block, j * stride + i)
@@ -93,15 +118,15 @@ def _pair_step(point: Point, rows: Rows, u: int, v: int, apart: float) -> bool:
 
 
 @nested
-def smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, violation: float, margin: float,
-              target: float, unit: float) -> float:  # fmt: skip
-    """Move x, and leave the scores for `propagate`. Returns the nanoseconds that it took, roughly.
+def smo_round(source: Source, own: Any, rules: Rules, point: Point, rows: Rows, space: Space, size: int,
+              violation: float, margin: float, target: float, unit: float) -> float:  # fmt: skip
+    """Move x, and fetch the rows that `propagate` will need. Returns the nanoseconds that it took, roughly.
 
     Against `unit`, the violation shows whether the variables have settled.
     """
     state, floats, members, n, free = space.state, space.floats, space.indices[at.MEMBERS], len(point.x), 0
     # Without an equality, one more variable that has no cost and no bounds lets a pair step move a single alpha.
-    size = _load_block(rows, space, size, n)
+    size = _load_block(source, own, rows, space, size, n)
     q, lanes = size + (len(point.level) > point.equalities), count_of(space.block)
     members[size], point.group[n], floats[at.X, n] = n, point.equalities, 0.0
     point.low[n], point.high[n], point.score[n] = -np.inf, np.inf, 0.0
@@ -127,13 +152,16 @@ def smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, v
                   point.equalities)  # fmt: skip
     steps, why, riser, faller = descend(space.block, stride, scale, members[:q], wider, margin, work, aim, int(limit))
     apart = point.score[riser] - point.score[faller]
+    movers, moved = space.indices[at.OTHERS], np.intp(0)  # For a literal, Numba would compile `fetch` again.
     for place in range(size):
-        point.score[members[place]] = floats[at.SPARE, place]
-    spent = steps * per_step + costs.GATHER * size * size
+        v = movers[moved] = members[place]
+        point.score[v] = floats[at.SPARE, place]
+        moved += (point.x[v] != rows.base[v]) | ((why == BLIND) & ((v == riser) | (v == faller)))
+    spent, fetching = steps * per_step + costs.GATHER * size * size, fetch(source, own, rows, movers, moved, space)
     state[at.STEPS] += steps
     state[at.CRAWLED] += max(steps - usual, 0) * per_step
     if not rules.pivots:
-        return spent
+        return spent + fetching
 
     # A step too long for float32 is often between twins, which one step in float64 settles.
     is_blind, is_idle = why == BLIND, why != BLIND and steps == 0
@@ -147,4 +175,4 @@ def smo_round(rules: Rules, point: Point, rows: Rows, space: Space, size: int, v
     if is_blind or is_crawling or is_idle or (violation < costs.SETTLED * unit and by_smo > by_pivots):
         state[at.TURNS] += 1
         state[at.PIVOTING] = TURN_LENGTH * state[at.TURNS] * by_pivots
-    return spent
+    return spent + fetching

@@ -6,26 +6,31 @@ import numpy as np
 
 from qpsvm._util.arrays import Array, Index, Mask, read_only
 from qpsvm.kernel.compiled.engine import aligned, padded
-from qpsvm.kernel.compiled.rows import Source
+from qpsvm.kernel.compiled.rows import AT_ONCE, Source
 from qpsvm.solving.active_set import Factor, empty_factor
 from qpsvm_backends._decomposition.selection import BINS
 
 MOST_MEMBERS = 6143
 """The side of the largest factor, which takes 290 MiB. An odd one keeps its rows out of each other's cache sets."""
 
-X, LOW, HIGH, SCORE, BASE, RIDGE, SPARE = range(7)
-"""The rows of `Space.floats`. There are two spare ones."""
-GROUP, ROW, SLOT, ACTIVE, MEMBERS, OTHERS, WANTED, IN_BLOCK, COLUMNS = range(9)
-"""The rows of `Space.indices`. COLUMNS holds the members' rows."""
+FEW_MEMBERS = 4
+"""A working set of up to one in so many rows has its block evaluated by itself. A larger one has whole rows fetched."""
+
+X, LOW, HIGH, SCORE, BASE, RIDGE, LENGTH, SPARE = range(8)
+"""The rows of `Space.floats`. LENGTH is the row norm, and there are two spare ones."""
+GROUP, ROW, SLOT, ACTIVE, MEMBERS, OTHERS, WANTED, IN_BLOCK, COLUMNS, PART = range(10)
+"""The rows of `Space.indices`. COLUMNS holds the members' rows, and PART those as rows of K."""
 
 # The entries of `Space.state`.
-CURRENT, FETCHED, BEGUN, STEPS, VIOLATION, TOLERANCE = range(6)
-"""The QP that the thread is on, its rows at hand, whether it has begun, its SMO steps, and two figures in margins."""
-LOWEST, IDLE, CRAWLED = range(6, 9)
+CURRENT, FETCHED, EVALUATED, BEGUN = range(4)
+"""The QP that the thread is on, its rows at hand, the thread's kernel values so far, and whether the QP has begun."""
+STEPS, VIOLATION, TOLERANCE = range(4, 7)
+"""Its SMO steps, and two figures in margins."""
+LOWEST, IDLE, CRAWLED = range(7, 10)
 """SMO's record: the violation when it last halved, the rounds since, and the nanoseconds of steps beyond the usual."""
-LOADED, STRIDE, SCALE = range(9, 12)
+LOADED, STRIDE, SCALE = range(10, 13)
 """The float32 block: its variables, the room in each row, and what its entries are to be multiplied by."""
-PIVOTING, TURNS, POLISHED, FIELDS = range(12, 16)
+PIVOTING, TURNS, POLISHED, FIELDS = range(13, 17)
 """The active-set method's: the nanoseconds left of its turn, its turns so far, and whether this is the last."""
 
 
@@ -77,6 +82,11 @@ class Space(NamedTuple):
     level: Array
     shares: Array
     panels: Array
+    part: Index
+    """The row PART, read-only as a QP's rows are."""
+    part_panels: Array
+    strip: Array
+    """For some rows of the members' block, in float64."""
     K: Array
     kept: Array
     """The same array, read-only as a stored K is."""
@@ -95,14 +105,17 @@ def new_space(source: Source, variables: int, rows: int, equalities: int) -> Spa
     room, groups, side = max(variables, rows) + 1, equalities + 1, min(variables | 1, MOST_MEMBERS)
     wide = padded(variables + 1, np.float32) + padded(1, np.float32)
     panels_end = padded(source.workspace(rows), np.float64)
-    K_end = panels_end + rows * (padded(rows, np.float64) + padded(1, np.float64))
+    part_end = panels_end + padded(source.workspace(rows), np.float64)
+    strip_end = part_end + AT_ONCE * padded(room, np.float64)
+    K_end = strip_end + rows * (padded(rows, np.float64) + padded(1, np.float64))
     work_end = K_end + (3 + 2 * groups) * wide // 2
     block_end = work_end + (variables + 1) * wide // 2
     large, state = aligned(block_end + side**2, np.float64, np.empty), np.zeros(FIELDS)
-    K, R, state[CURRENT] = large[panels_end:K_end], large[block_end:].reshape(side, side), -1
+    K, R, state[CURRENT] = large[strip_end:K_end], large[block_end:].reshape(side, side), -1
+    indices, panels = np.empty((PART + 1, room), np.intp), large[:panels_end]
     return Space(
-        state, np.zeros((SPARE + 2, room)), np.empty((COLUMNS + 1, room), np.intp), np.zeros(variables, bool),
-        np.empty((groups, 4)), np.empty(groups), np.empty((2 * groups, BINS + 1)), large[:panels_end], K, read_only(K),
-        large[work_end:block_end].view(np.float32), large[K_end:work_end].view(np.float32),
-        empty_factor(R, variables, equalities),
+        state, np.zeros((SPARE + 2, room)), indices, np.zeros(variables, bool), np.empty((groups, 4)), np.empty(groups),
+        np.empty((2 * groups, BINS + 1)), panels, read_only(indices[PART]), large[panels_end:part_end],
+        large[part_end:strip_end], K, read_only(K), large[work_end:block_end].view(np.float32),
+        large[K_end:work_end].view(np.float32), empty_factor(R, variables, equalities),
     )  # fmt: skip
