@@ -16,6 +16,18 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 RESULTS = click.Path(exists=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 POSITIVE = click.FloatRange(0, min_open=True)
+PATTERNS = "It may hold *, and be given again."
+REPLAYED: tuple[str, ...] = (
+    "status",
+    "claim",
+    "gap",
+    "infeasibility",
+    "violation",
+    "objective",
+    "suboptimality",
+    "attempts",
+)
+REPLAYED += ("iterations", "seconds")
 
 
 def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str]:
@@ -36,37 +48,81 @@ def main() -> None:
 @click.argument("study")
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The results' folder.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask distributed scheduler.")
+@click.option("--force", is_flag=True, help="Do every run again. The old rows are kept in superseded.jsonl.")
 @click.option("--quiet", is_flag=True, help="Show no progress.")
 @guard
-def run(study: str, out: Path, scheduler: str | None, quiet: bool) -> None:
+def run(study: str, out: Path, scheduler: str | None, force: bool, quiet: bool) -> None:
     """Run a study, or what is left of it.
 
     STUDY is a TOML file, or one of the shipped studies: quick, hard.
     """
     from qpsvm_bench.study import execution
 
-    rows = execution.run(study, out, scheduler=scheduler, progress=not quiet)
+    rows = execution.run(study, out, scheduler=scheduler, progress=not quiet, force=force)
     click.echo(text_table(f"{counted(len(rows), 'run')} in {out / 'results.jsonl'}", None, execution.tally(rows)))
 
 
 @main.command()
 @click.argument("folder", metavar="DIR", type=RESULTS)
+@click.option("--backend", "backends", multiple=True, metavar="NAME", help=f"Only this backend. {PATTERNS}")
+@click.option("--problem", "problems", multiple=True, metavar="NAME", help=f"Only this problem or data set. {PATTERNS}")
+@click.option("--group-by", metavar="FIELD", help="A summary and a profile for each value, as of dataset, kernel or C.")
+@click.option("--cost", default="seconds", help="What the profile and the sweep measure: also iterations, or a count.")
+@click.option("--sweep", metavar="FIELD", help="Plot this against the cost.  [default: a swept option, if any]")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="The report's folder.  [default: DIR]")
 @guard
-def report(folder: Path) -> None:
-    """Write DIR/report.html, with its figures (PDF, PNG) and tables (LaTeX, CSV, Markdown) beside it."""
-    click.echo(qpsvm_bench.report(folder))
+def report(folder: Path, **options: Any) -> None:
+    """Write report.html, with its figures (PDF, PNG) and tables (LaTeX, CSV, Markdown) beside it."""
+    click.echo(qpsvm_bench.report(folder, **options))
+
+
+def _factors(command: Any) -> Any:
+    options = {
+        "--more-work": "Fail iterations or counts that grow by more than this.  [default: 1.5]",
+        "--slowdown": "Also fail a solve this much slower.",
+    }
+    for name, text in options.items():
+        command = click.option(name, type=click.FloatRange(1), metavar="FACTOR", help=text)(command)
+    return command
 
 
 @main.command()
 @click.argument("folder", metavar="DIR", type=RESULTS)
 @click.option("--baseline", required=True, type=RESULTS, help="A folder of earlier results, or its results.jsonl.")
-@click.option("--slowdown", type=click.FloatRange(1), metavar="FACTOR", help="Also fail a solve this much slower.")
+@_factors
 @guard
-def check(folder: Path, baseline: Path, slowdown: float | None) -> None:
+def check(folder: Path, baseline: Path, **factors: float | None) -> None:
     """Compare the results in DIR with a baseline. Exits with 1 on a regression."""
-    verdict = qpsvm_bench.check(folder, baseline, slowdown=slowdown)
+    verdict = qpsvm_bench.check(folder, baseline, **factors)
     click.echo(verdict)
     raise SystemExit(0 if verdict.ok else 1)
+
+
+@main.command()
+@click.argument("study")
+@click.option("--problem", metavar="NAME", help="As in the results. Needed only where there are several.")
+@click.option("--backend", metavar="NAME", help="Likewise.")
+@click.option("--tol", type=POSITIVE, help="Likewise.")
+@click.option("--baseline", type=RESULTS, help="Judge the run against these results, as check does.")
+@_factors
+@click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="Save a reproducer in this folder.")
+@guard
+def replay(study: str, baseline: Path | None, slowdown: float | None, more_work: float | None, **case: Any) -> None:
+    """Solve one case again with today's code, and change no results.
+
+    STUDY is a folder of results, or a study as for run. Exits with 1 on a regression or, without a baseline, if the
+    case is not solved.
+    """
+    from qpsvm_bench.regression import check_row
+
+    row = qpsvm_bench.replay(study, **case)
+    figures = {name: row[name] for name in REPLAYED if row[name] not in (None, "")} | row["counts"]
+    click.echo(text_table(f"{row['backend']} on {row['problem']}, tol {row['tol']:g}", None, figures.items()))
+    findings = check_row(row, baseline, slowdown, more_work) if baseline else []
+    lines = [row["message"], *map(str, findings), case["save"] and f"Saved a reproducer in {case['save']}."]
+    for line in filter(None, lines):
+        click.echo(plain_lines(line))
+    raise SystemExit(1 if (findings if baseline else not row["solved"]) else 0)
 
 
 @main.command()

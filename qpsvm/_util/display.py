@@ -5,7 +5,7 @@ import html
 import io
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -16,9 +16,6 @@ _FIGURE = re.compile(r"[-+]?(\d[\d,]*\.?\d*(e[-+]?\d+)?|inf|nan)( ?(%|m?s))?|-|"
 # What a spreadsheet would run: not a number such as +1, or a lone sign.
 _FORMULA = re.compile(r"(?![-+](\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?\Z)[-+=@\t\r].", re.DOTALL)
 _MARKDOWN = re.compile(r"[\\`*_\[\]<|$&~]")
-_LATEX_NAMES = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
-_LATEX = {ord(sign): rf"\text{name}{{}}" for sign, name in _LATEX_NAMES.items()}
-_LATEX |= {ord(sign): rf"\{sign}" for sign in "&%$#_{}"} | {ord(sign): f"{{{sign}}}" for sign in "[]*"}
 
 
 def plain(text: str) -> str:
@@ -73,12 +70,22 @@ class Column:
 
 
 class Table:
-    """Rows under a header of titles or Columns. Without a header it is a list of names and values."""
+    """Rows under a header of titles or Columns. Without a header it is a list of names and values.
+
+    `bold` holds places in the rows. The first `keys` columns say what a row is about.
+    """
 
     def __init__(
-        self, title: str, header: Sequence[str | Column] | None, rows: Iterable[Sequence[Any]], note: str = ""
+        self,
+        title: str,
+        header: Sequence[str | Column] | None,
+        rows: Iterable[Sequence[Any]],
+        note: str = "",
+        *,
+        bold: Collection[tuple[int, int]] = (),
+        keys: int = 1,
     ) -> None:
-        self.title, self.rows, self.note = title, list(rows), note
+        self.title, self.rows, self.note, self.bold, self.keys = title, list(rows), note, set(bold), keys
         self.names = [cell(column.title if isinstance(column, Column) else column) for column in header or ()]
         columns = header or [""] * max(map(len, self.rows), default=0)
         formats = [column.cell if isinstance(column, Column) else cell for column in columns]
@@ -105,30 +112,37 @@ class Table:
     def html(self) -> str:
         def line(row: list[str], tag: str) -> str:
             cells = (
-                f'<{tag} style="text-align:{"right" if right else "left"}">{html.escape(text)}</{tag}>'
+                f'<{tag} style="text-align:{"right" if right else "left"}">{text}</{tag}>'
                 for text, right in zip(row, self.right, strict=True)
             )
             return f"<tr>{''.join(cells)}</tr>"
 
         caption = html.escape(plain_lines(self.title)).replace("\n", "<br>")
-        head = f"<thead>{line(self.names, 'th')}</thead>" if self.names else ""
+        names, *body = self._marked(html.escape, "<strong>{}</strong>")
+        head = f"<thead>{line(names, 'th')}</thead>" if names else ""
         # The two classes keep a notebook's MathJax from reading dollar signs in a label.
         return (
             '<table class="tex2jax_ignore mathjax_ignore">'
             f'<caption style="text-align:left;font-weight:bold">{caption}</caption>'
-            f"{head}<tbody>{''.join(line(row, 'td') for row in self.body)}</tbody></table>"
+            f"{head}<tbody>{''.join(line(row, 'td') for row in body)}</tbody></table>"
         )
 
     def markdown(self) -> str:
-        names, *body = [[_MARKDOWN.sub(r"\\\g<0>", text) for text in row] for row in (self.names, *self.body)]
+        names, *body = self._marked(lambda text: _MARKDOWN.sub(r"\\\g<0>", text), "**{}**")
         rule = ["--:" if right else "---" for right in self.right]
         return "".join(f"| {' | '.join(row)} |\n" for row in (names, rule, *body))
 
+    def _marked(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        """The header and then the body, in a markup language."""
+        return [
+            [bold.format(escape(text)) if (i, j) in self.bold else escape(text) for j, text in enumerate(row)]
+            for i, row in enumerate((self.names, *self.body), -1)
+        ]
+
     def latex(self) -> str:
-        names, *body = [" & ".join(text.translate(_LATEX) for text in row) + r" \\" for row in (self.names, *self.body)]
-        align = "".join("r" if right else "l" for right in self.right)
-        lines = [rf"\begin{{tabular}}{{{align}}}", r"\toprule", names, r"\midrule", *body, r"\bottomrule"]
-        return "\n".join([*lines, "\\end{tabular}\n"])
+        from qpsvm._util.latex import tabulars
+
+        return tabulars(self.names, self.body, self.right, self.bold, self.keys)
 
     def csv(self) -> str:
         """Numbers at full precision."""

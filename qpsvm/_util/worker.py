@@ -39,11 +39,21 @@ class TimedOut(Stopped):
 
 
 class Worker:
-    """One loky process. `peak` is its peak resident memory during the last call, in bytes."""
+    """One loky process. `peak` is its peak resident memory during the last call, in bytes.
+
+    With `children`, that includes the processes which it starts. Each look for them takes milliseconds.
+    """
 
     def __init__(
-        self, threads: int, *, memory: float | None = None, path: Sequence[str] = (), env: Mapping[str, str] = {}
+        self,
+        threads: int,
+        *,
+        memory: float | None = None,
+        path: Sequence[str] = (),
+        env: Mapping[str, str] = {},
+        children: bool = False,
     ) -> None:
+        self._children = children
         self._env = dict.fromkeys(THREAD_VARIABLES, str(threads)) | dict(env)
         self._memory = memory or MEMORY_SHARE * psutil.virtual_memory().available
         self._path = list(path)
@@ -75,18 +85,14 @@ class Worker:
         self._process = psutil.Process(self._pool.submit(os.getpid).result())
 
     def _watch(self, function: Callable[..., T], args: tuple[Any, ...], limit: float) -> T:
-        proc = Path(f"/proc/{self._process.pid}")
         self.peak = 0
-        with suppress(OSError):
-            (proc / "clear_refs").write_text("5")  # Resets VmHWM, Linux's exact peak: see proc(5).
+        with suppress(OSError):  # This resets VmHWM, Linux's exact peak: see proc(5).
+            Path(f"/proc/{self._process.pid}/clear_refs").write_text("5")
         deadline = time.monotonic() + limit
         future = self._pool.submit(_run, function, args, limit)
         while True:
             done = wait([future], POLL_SECONDS).done
-            with suppress(OSError, psutil.Error):
-                self.peak = max(self.peak, self._process.memory_info().rss)
-                for kib in re.findall(r"VmHWM:\s*(\d+)", (proc / "status").read_text()):
-                    self.peak = max(self.peak, int(kib) * 1024)
+            self.peak = max(self.peak, _own_peak(self._process), _with_children(self._process) if self._children else 0)
             if self.peak > self._memory:
                 raise Stopped(
                     f"Out of memory: {self.peak / 2**30:.2f} GiB, over the limit of {self._memory / 2**30:.2f}."
@@ -106,6 +112,26 @@ class Worker:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def _own_peak(process: psutil.Process) -> int:
+    peaks = [0]
+    with suppress(OSError, psutil.Error):
+        peaks.append(process.memory_info().rss)
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peaks += [int(kib) * 1024 for kib in re.findall(r"VmHWM:\s*(\d+)", status)]
+    return max(peaks)
+
+
+def _with_children(process: psutil.Process) -> int:
+    """What the process and its descendants hold now."""
+    held = []
+    with suppress(psutil.Error):
+        for each in (process, *process.children(recursive=True)):
+            with suppress(psutil.Error):
+                held.append(each.memory_info())
+    # Until it starts its own program, a child shows its parent's memory.
+    return sum(memory.rss for place, memory in enumerate(held) if not place or memory != held[0])
 
 
 def _set_up(parent: int, path: list[str]) -> None:

@@ -1,6 +1,8 @@
 """Backends for the studies under test."""
 
 import os
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,9 +34,7 @@ def raising(qp, request):
 
 
 def greedy(qp, request):
-    held = np.ones(60_000_000)
-    time.sleep(30)
-    return held[: qp.n]
+    subprocess.run([sys.executable, "-c", "import time; held = b'1' * 400_000_000; time.sleep(10)"], check=True)
 
 
 @dataclass(frozen=True)

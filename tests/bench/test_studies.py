@@ -24,7 +24,8 @@ from qpsvm_bench import Study
 from qpsvm_bench._support.synthetic import Synthetic
 from qpsvm_bench._support.timing import watched
 from qpsvm_bench.cli import main
-from qpsvm_bench.study import results
+from qpsvm_bench.study import grading, results
+from qpsvm_bench.study.runner import Runner
 
 HERE = Path(__file__).parent
 XOR = {"X": [[-2, 2], [2, -2], [-2, -2], [2, 2]], "y": [1, 1, -1, -1], "kernel": "poly", "degree": 2}
@@ -121,7 +122,8 @@ def test_good_wrong_crashing_and_hanging_backends_each_become_a_row(tmp_path, re
     assert good["seconds"] == pytest.approx(sum(good["timings"][phase] for phase in ("kernel", "setup", "solve")))
     assert good["versions"]["numpy"] == np.__version__
     assert good["peak_mib"] > 10
-    assert qpsvm_bench.report(tmp_path).exists()
+    assert good["optimum"] == pytest.approx(-1 / 64, rel=1e-12)
+    assert place == "dask" or qpsvm_bench.report(tmp_path).exists()
 
 
 def test_a_study_survives_the_death_of_a_dask_worker(tmp_path, client):
@@ -172,9 +174,10 @@ def test_grid_search_on_the_cluster_gives_scikit_learns_scores(client):
     assert ours["mean_test_score"] == pytest.approx(theirs["mean_test_score"])
 
 
-def test_an_exception_and_too_much_memory_each_become_a_row(tmp_path, capsys):
+def test_an_exception_and_too_much_memory_in_a_child_process_each_become_a_row(tmp_path, capsys):
     raised, greedy = qpsvm_bench.run(planted("raising", "greedy", memory_limit=0.4), tmp_path)
     assert raised["status"] == greedy["status"] == "crashed"
+    assert greedy["peak_mib"] > 400
     assert re.search(r"(?s)planted_solvers.py.*ZeroDivisionError: the pivot vanished", raised["message"])
     assert "the pivot vanished" in capsys.readouterr().err
     assert "Out of memory" in greedy["message"]
@@ -204,7 +207,7 @@ def test_a_killed_study_resumes_after_a_half_written_line(tmp_path):
 
 def test_an_edit_to_what_a_plug_in_imports_is_never_served_from_old_rows_and_loses_none(tmp_path):
     (tmp_path / "mine.py").write_text("def solve(qp, request):\n    import helper\n    return [helper.ALPHA] * 4\n")
-    study = Study(folder=tmp_path, backends="mine:solve", problem=XOR)
+    study = Study(folder=tmp_path, backends="mine:solve", problem=XOR, precondition=False)
 
     def run_with(alpha):
         (tmp_path / "helper.py").write_text(f"ALPHA = {alpha}")
@@ -217,9 +220,23 @@ def test_an_edit_to_what_a_plug_in_imports_is_never_served_from_old_rows_and_los
     assert run_with("1 / 128") == first
 
 
-def test_a_function_from_python_is_a_backend(tmp_path):
-    study = {"backends": lambda qp, request: np.full(4, 1 / 128), "problem": XOR, "repeats": 2}
-    assert [row["status"] for row in qpsvm_bench.run(study, tmp_path, progress=False)] == ["optimal"] * 2
+def test_a_function_is_a_backend_and_the_optimum_is_solved_once_unless_all_is_forced(tmp_path, monkeypatch):
+    solved, reference = [], grading.reference
+    monkeypatch.setattr(grading, "reference", lambda *problem: solved.append(problem) or reference(*problem))
+    study = {"backends": lambda qp, request: np.full(4, 1 / 128), "problem": XOR, "tol": [1e-3, 1e-6]}
+    study |= {"precondition": False}
+    qpsvm_bench.run(study, tmp_path, progress=False)
+    rows = qpsvm_bench.run(study | {"repeats": 2}, tmp_path, progress=False)
+    assert [(row["status"], row["optimum"]) for row in rows] == [("optimal", pytest.approx(-1 / 64))] * 4
+    assert len(solved) == 1
+
+    monkeypatch.setattr(Runner, "row", lambda *run: sys.exit())
+    with pytest.raises(SystemExit):
+        qpsvm_bench.run(study, tmp_path, progress=False, force=True)
+    assert len(solved) == 2
+    kept = qpsvm_bench.read(tmp_path / results.SUPERSEDED)
+    assert sorted(row["seconds"] for row in kept) == sorted(row["seconds"] for row in rows)
+    assert {row["key"] for row in kept}.isdisjoint(run.key for run in Study(**study).runs)
 
 
 def test_each_change_of_data_or_settings_changes_the_key(tmp_path):
@@ -230,6 +247,7 @@ def test_each_change_of_data_or_settings_changes_the_key(tmp_path):
 
     changed = [key(), key(seed=1), key(problem={"C": 2}), key(problem={"scale": "standard"}), key(tol=1e-3)]
     changed += [key(time_limit=5), key(threads=2), key(max_iter=9), key(precondition=False)]
+    changed += [key(solved_by="objective"), key(curves=True), key(problem={"test": 0.2}), key(problem={"test": "data"})]
     changed += [key(backends={"name": "osqp", "label": "same", "rho": rho}) for rho in (1, 2)]
     assert len(set(changed)) == len(changed)
     assert key(repeats=3, tol=[1e-6, 1e-3], backends=["osqp", "smo"]) == key()
@@ -274,6 +292,11 @@ def test_a_shipped_study_is_valid_and_the_same_each_time(name):
         ('backends = ["smo"]', "C = [1, -1]", "problem 1 C=-1: C"),
         ('backends = ["smo"]', "C = []", "C is an empty list"),
         ('backends = ["smo"]', "tol = 1e-3", "'tol' is not a setting"),
+        ('backends = ["smo"]\nsolved_by = "luck"', "", "'gap', 'objective' or 'violation'"),
+        ('backends = ["smo"]', "test = 25", "a share of the rows"),
+        ('backends = ["smo"]', 'test = "absent.csv"', "absent.csv"),
+        ('backends = ["smo"]', 'qp = "dual.npz"', "'data' cannot change it"),
+        ('backends = ["smo"]', '[[problem]]\nqp = "absent.npz"', "absent.npz"),
         ('backends = ["smo"]', '[[problem]]\ndata = "absent.csv"', "absent.csv"),
         ('backends = ["smo"]', '[[problem]]\ndata = "iris"', "3 classes"),
     ],

@@ -14,14 +14,15 @@ PROBES = 64
 """Training rows whose decision values are kept, evenly spaced. That keeps a row near 2 kB."""
 ROUNDING = 1e-12
 """Relative: what another BLAS or thread count does to a long float64 sum."""
-FIELDS = ("objective", "objective_error", "b", "b_error", "decisions", "decision_error")
+BOUNDS = {"objective": "objective_error", "b": "b_error", "decisions": "decision_error"}
+FIELDS = (*BOUNDS, *BOUNDS.values())
 
 Case = tuple[str, str, float]
 """Problem, backend and tolerance."""
 
 
-def summarise(X: Any, task: qpsvm.Task, qp: qpsvm.QP, solution: qpsvm.Solution) -> dict[str, Any]:
-    """The objective, b and some decision values, each with a bound on its distance from the optimum's."""
+def summarise(qp: qpsvm.QP, solution: qpsvm.Solution) -> dict[str, Any]:
+    """The objective, with a bound on its distance from the optimum's."""
     certificate = solution.certificate
     objective = certificate.objective
     if not math.isfinite(objective):
@@ -29,15 +30,16 @@ def summarise(X: Any, task: qpsvm.Task, qp: qpsvm.QP, solution: qpsvm.Solution) 
     # For an indefinite kernel, or an answer that is off by more than its own size, the gap bounds nothing.
     if solution.convexity.name not in ("BY_CONSTRUCTION", "VERIFIED") or not certificate.close(1):
         return {"objective": objective}
-    doubt = uncertainty(qp, solution)
-    kept = {"objective": objective, "objective_error": doubt.objective + ROUNDING * abs(objective)}
-    try:
-        model = qpsvm.Model.from_solutions(task, [solution])
-    except qpsvm.NotSeparableError:
-        return kept
-    decisions = model.decision_function(X[np.linspace(0, task.n_rows - 1, min(PROBES, task.n_rows)).astype(int)])
+    return {"objective": objective, "objective_error": uncertainty(qp, solution).objective + ROUNDING * abs(objective)}
 
-    size = max(np.abs(decisions).max(), abs(model.b))
+
+def decisions(X: Any, task: qpsvm.Task, qp: qpsvm.QP, model: qpsvm.Model) -> dict[str, Any]:
+    """The same for b and some decision values, where the objective has a bound."""
+    solution = model.solution
+    certificate, doubt = solution.certificate, uncertainty(qp, solution)
+    values = model.decision_function(X[np.linspace(0, task.n_rows - 1, min(PROBES, task.n_rows)).astype(int)])
+
+    size = max(np.abs(values).max(), abs(model.b))
     # A linear model is solved about the data's centre, and its b is carried back from there.
     lever = np.linalg.norm(task.shift) if task.shift is not None and model.kernel.name == "linear" else 0
     # A kernel that is definite only once centred bounds the decision values, but not b by itself.
@@ -49,17 +51,18 @@ def summarise(X: Any, task: qpsvm.Task, qp: qpsvm.QP, solution: qpsvm.Solution) 
     if model.kind == "outliers":  # Its model moves b outwards, so that a point on the boundary is an inlier.
         errors += abs(model.b - certificate.multipliers[0])
     errors += ROUNDING * size
-    return kept | {"b": model.b, "b_error": errors[0], "decisions": decisions.tolist(), "decision_error": errors[1]}
+    return {"b": model.b, "b_error": errors[0], "decisions": values.tolist(), "decision_error": errors[1]}
+
+
+def error(row: ResultRow) -> float:
+    """The larger of the gap and the infeasibility."""
+    return max(math.inf if row[name] is None else row[name] for name in ("gap", "infeasibility"))
 
 
 def differences(old: ResultRow, new: ResultRow) -> dict[str, str]:
-    """Which of objective, b and predictions differ by more than the two certificates allow, and by how much."""
+    """Which of objective, b and predictions differ by more than the two rows' bounds allow, and by how much."""
     found = {}
-    for what, field, bound in (
-        ("objective", "objective", "objective_error"),
-        ("b", "b", "b_error"),
-        ("predictions", "decisions", "decision_error"),
-    ):
+    for what, (field, bound) in zip(("objective", "b", "predictions"), BOUNDS.items(), strict=True):
         if None in (old[field], new[field], old[bound], new[bound]):
             continue
         a, b, allowed = np.array(old[field], float), np.array(new[field], float), old[bound] + new[bound]
@@ -67,10 +70,11 @@ def differences(old: ResultRow, new: ResultRow) -> dict[str, str]:
             found[what] = "the data has another number of rows"
         elif (apart := np.abs(a - b)).max() > allowed:
             if a.ndim:
-                change = f"{(apart > allowed).sum()} of {a.size} decision values moved, by up to {apart.max():.2g}"
+                most = f"the furthest {a[apart.argmax()]:.6g} -> {b[apart.argmax()]:.6g}"
+                change = f"{(apart > allowed).sum()} of {a.size} decision values moved, {most}"
             else:
                 change = f"{a:.10g} -> {b:.10g}, a move of {apart:.2g}"
-            found[what] = f"{change}; the certificates allow {allowed:.2g}"
+            found[what] = f"{change}; {allowed:.2g} is allowed"
     return found
 
 
@@ -84,4 +88,4 @@ def by_case(rows: list[ResultRow]) -> dict[Case, list[ResultRow]]:
 
 def worst(repeats: list[ResultRow]) -> ResultRow:
     """A repeat that failed, if any did."""
-    return max(repeats, key=lambda row: (row["status"] != "optimal", row["status"]))
+    return max(repeats, key=lambda row: (not row["solved"], row["status"], row["attempts"]))

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby
@@ -11,6 +11,8 @@ from uuid import uuid4
 
 import qpsvm
 from qpsvm_bench.study.definition import Run, Study
+from qpsvm_bench.study.grading import Optimum, reference
+from qpsvm_bench.study.problems import Problem
 from qpsvm_bench.study.results import ResultRow
 from qpsvm_bench.study.runner import Runner, blank_row, survey
 
@@ -34,12 +36,16 @@ class Cluster:
         ]
         return [future.result() for future in futures]
 
-    def rows(self, runs: list[Run]) -> Generator[ResultRow, None, None]:
+    def references(self, problems: list[Problem], time_limit: float) -> list[Optimum]:
+        futures = [self._client.submit(reference, problem, time_limit, pure=False) for problem in problems]
+        return [future.result() for future in futures]
+
+    def rows(self, runs: list[Run], optima: Mapping[str, Optimum]) -> Generator[ResultRow, None, None]:
         # One backend at a time: given all, Dask interleaves them, and each switch costs a new process and a warm-up.
         for _, batch in groupby(runs, lambda run: run.solver.label):
-            yield from self._rows(list(batch))
+            yield from self._rows(list(batch), optima)
 
-    def _rows(self, runs: list[Run]) -> Generator[ResultRow, None, None]:
+    def _rows(self, runs: list[Run], optima: Mapping[str, Optimum]) -> Generator[ResultRow, None, None]:
         from distributed import KilledWorker, as_completed
 
         # Data goes as a task and is not scattered: the scheduler can then replace what a dead worker held.
@@ -47,7 +53,8 @@ class Cluster:
         sent = {name: self._client.submit(_same, problem, pure=False) for name, problem in problems.items()}
         futures, run_id = {}, uuid4().hex
         for order, run in enumerate(runs):
-            arguments = sent[run.problem.name], run.solver, run.tol, run.repeat, run.limits
+            rest = {name: value for name, value in vars(run).items() if name != "problem"}
+            arguments = sent[run.problem.name], rest, optima[run.problem.digest]
             futures[self._client.submit(_row, run_id, self._study.path, *arguments, pure=False, priority=-order)] = run
         try:
             for future in as_completed(futures, loop=self._client.loop):
@@ -95,10 +102,10 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _row(run_id: str, path: list[str], *run: Any) -> ResultRow:
+def _row(run_id: str, path: list[str], problem: Problem, rest: dict[str, Any], optimum: Optimum) -> ResultRow:
     runner = _runners.setdefault((run_id, threading.get_ident()), Runner(path))
     try:
-        return runner.row(Run(*run))
+        return runner.row(Run(problem, **rest), optimum)
     finally:
         if run_id in _ended:  # Dask cannot cancel a task that has started, and this one may have begun a new process.
             runner.close()

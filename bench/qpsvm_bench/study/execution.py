@@ -12,8 +12,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from qpsvm._util.display import counted, plain
 from qpsvm_bench.study import cluster, results
-from qpsvm_bench.study.definition import Study
-from qpsvm_bench.study.results import ResultRow
+from qpsvm_bench.study.definition import Run, Study, as_study
+from qpsvm_bench.study.grading import Optimum
+from qpsvm_bench.study.results import ResultRow, Results
 from qpsvm_bench.study.runner import Runner
 
 
@@ -23,13 +24,13 @@ def run(
     *,
     scheduler: Any = None,
     progress: bool = True,
-) -> list[ResultRow]:
-    """Run what `out` does not hold yet, and return all of the study's rows.
+    force: bool = False,
+) -> Results:
+    """Run what `out` does not hold yet, or with `force` everything, and return all of the study's rows.
 
     `study` is a Study, its settings, a study file or a shipped study's name. `scheduler` is a Dask address or client.
     """
-    if not isinstance(study, Study):
-        study = Study(**study) if isinstance(study, Mapping) else Study.read(study)
+    study = as_study(study)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, emoji=False, soft_wrap=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     place = closing(Runner(study.path, study.solvers)) if scheduler is None else cluster.connected(scheduler, study)
@@ -37,18 +38,24 @@ def run(
         runner.survey([])  # A faulty backend ends the study here, before the folder is touched.
         with results.writing(Path(out)) as store:
             names = sorted({name for row in store.old for name in row["versions"]})
-            rows = _current(study, store.old, runner.survey(names) if names else [])
+            if force:
+                _retire(study, store.old)
+            rows = _current(study, store.old, runner.survey(names) if names and not force else [])
             for row in rows.values():
                 row["planned"] = len(study.runs)
             store.keep(list(rows.values()))
+            study.keep_in(Path(out))
             todo = [run for run in study.runs if run.key not in rows]
             console.print(f"{counted(len(study.runs), 'run')}: {len(rows):,} already done, {len(todo):,} to do.")
             if aside := len(store.old) - len(rows):
-                console.print(f"{aside:,} rows of other data, settings or versions are in {results.SUPERSEDED}.")
+                console.print(
+                    f"{aside:,} earlier rows, which this study would not make now, are in {results.SUPERSEDED}."
+                )
+            optima = _optima(runner, todo, [] if force else store.old, console)
             with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
                 task = bar.add_task("", total=len(study.runs), completed=len(rows))
                 said: set[tuple[str, str]] = set()
-                with closing(runner.rows(todo)) as arriving:
+                with closing(runner.rows(todo, optima)) as arriving:
                     for row in arriving:
                         row["planned"] = len(study.runs)
                         store.append(row)
@@ -61,7 +68,23 @@ def run(
                         if row["status"] in ("crashed", "failed") and fault not in said:
                             said.add(fault)
                             console.print("\n".join(f"    {plain(part)}" for part in row["message"].splitlines()))
-    return [rows[run.key] for run in study.runs]
+    return Results(rows[run.key] for run in study.runs)
+
+
+def _retire(study: Study, old: list[ResultRow]) -> None:
+    """These rows must not come back, even if the study is stopped before it has replaced them."""
+    keys = {run.key for run in study.runs}
+    for row in old:
+        row["key"] += " (redone)" * (row["key"] in keys)
+
+
+def _optima(runner: Any, todo: list[Run], old: list[ResultRow], console: Console) -> dict[str, Optimum]:
+    """By each problem's digest. Any earlier row of a problem holds its optimum, which is then not solved again."""
+    optima = {row["data"]: Optimum(row["optimum"], row["optimum_error"]) for row in old if row["optimum"] is not None}
+    if new := {run.problem.digest: run.problem for run in todo if run.problem.digest not in optima}:
+        console.print(f"Finding the optimum of {counted(len(new), 'problem')}.")
+        optima |= zip(new, runner.references(list(new.values()), todo[0].limits.time_limit), strict=True)
+    return optima
 
 
 def _current(study: Study, old: list[ResultRow], surveys: list[dict[str, str | None]]) -> dict[str, ResultRow]:

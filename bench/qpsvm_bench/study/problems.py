@@ -1,7 +1,8 @@
 """A study's [[problem]] tables, expanded into checked problems."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import signature
 from itertools import product
 from pathlib import Path
@@ -17,11 +18,18 @@ from qpsvm._util.display import listed
 from qpsvm.models.labels import row_weights
 from qpsvm_bench._support.settings import Listed, Settings, checked
 from qpsvm_bench._support.synthetic import Synthetic
+from qpsvm_bench.study import held_out
+from qpsvm_bench.study.fields import Setting, short_name, stored
 from qpsvm_bench.study.versions import identity
 
 NOT_AXES = ("drop", "categorical", "numeric", "positive", "sample_weight", "X", "y")
 """Their one value is itself a list."""
-OPTIONS = {name for name, each in signature(qpsvm.Task).parameters.items() if each.kind is each.KEYWORD_ONLY}
+OPTIONS = {
+    name: each.default for name, each in signature(qpsvm.Task).parameters.items() if each.kind is each.KEYWORD_ONLY
+}
+"""With their defaults."""
+NOT_SETTINGS = ("name", "generate", "X", "y", "sample_weight")
+"""Left out of a row's `settings`."""
 READING = {"label", "drop", "categorical", "numeric", "missing"}
 FORM = {"header", "separator", "decimal", "encoding", "sheet", "index_base"}
 
@@ -35,6 +43,18 @@ class Problem:
     size: int
     """The number of variables."""
     digest: str
+    """Of all that decides the QP."""
+    dataset: str
+    settings: dict[str, Setting]
+    test: held_out.TestSet | None = None
+    qp: qpsvm.QP | None = None
+    """In place of X, y and options."""
+
+    def build(self) -> tuple[qpsvm.Task | None, qpsvm.QP]:
+        if self.qp is not None:
+            return None, self.qp
+        task = qpsvm.Task(self.X, self.y, **self.options)
+        return task, task.qp()
 
 
 class _Table(Settings):
@@ -43,6 +63,8 @@ class _Table(Settings):
     generate: dict[str, Any] | None = None
     X: Any = None
     y: Any = None
+    qp: Any = None
+    test: Any = None
     label: str | bool | int | None = None
     drop: tuple[str | int, ...] | str | int = ()
     categorical: tuple[str | int, ...] | str | int = ()
@@ -94,8 +116,7 @@ def expand(tables: list[dict[str, Any]], folder: Path) -> list[Problem]:
     def read(table: _Table) -> Any:
         file = folder / Path(table.data or "").expanduser()
         source = str(table.data) if table.data in qpsvm.files.BUILT_IN and not file.is_file() else file
-        options = table.model_dump(include=READING)
-        options["form"] = qpsvm.files.Format(**table.model_dump(include=FORM))
+        options = _reading(table)
         if (key := repr((source, options))) not in files:
             try:
                 files[key] = qpsvm.files.read(source, **options)
@@ -111,10 +132,48 @@ def expand(tables: list[dict[str, Any]], folder: Path) -> list[Problem]:
             settings = checked(_Table, values, where)
             for recipe, variant in grid(settings.generate or {}, where):
                 try:
-                    problems.append(_problem(settings, recipe, variant | point, read))
+                    if settings.qp is None:
+                        problems.append(_problem(settings, recipe, variant | point, read, folder))
+                    else:
+                        problems.append(_bare_qp(settings, point, folder))
                 except (qpsvm.InputError, OSError) as error:
                     raise qpsvm.InputError(f"{' '.join([where, *spelled(variant | point)])}: {error}") from None
-    return problems
+    return _told_apart(problems)
+
+
+def _reading(table: _Table) -> dict[str, Any]:
+    return table.model_dump(include=READING) | {"form": qpsvm.files.Format(**table.model_dump(include=FORM))}
+
+
+def _told_apart(problems: list[Problem]) -> list[Problem]:
+    """Data sets such as `adult/train.csv` and `mnist/train.csv` take their folders' names too."""
+    files = [Path(str(each.settings.get("data", each.settings.get("qp", "")))) for each in problems]
+    uses = Counter(name for name, _ in {(each.dataset, file) for each, file in zip(problems, files, strict=True)})
+    return [
+        replace(each, dataset=f"{file.parent.name} {each.dataset}".strip())
+        if uses[each.dataset] > 1 and each.dataset == short_name(str(file))
+        else each
+        for each, file in zip(problems, files, strict=True)
+    ]
+
+
+def _dataset(table: _Table, source: object, point: dict[str, Any]) -> str:
+    is_axis = "data" in point or "qp" in point
+    return table.name if table.name and not is_axis else short_name(str(source))
+
+
+def _bare_qp(table: _Table, point: dict[str, Any], folder: Path) -> Problem:
+    if unused := sorted(table.model_fields_set - {"name", "qp"}):
+        raise qpsvm.InputError(f"'qp' is the whole problem, so {unused[0]!r} cannot change it. Remove one of them.")
+    if isinstance(table.qp, qpsvm.QP):
+        source, qp, digest = "qp", table.qp, joblib.hash(table.qp)
+    elif isinstance(table.qp, str | Path):
+        file = folder / Path(table.qp).expanduser()
+        source, qp, digest = str(table.qp), qpsvm.export.read(file), joblib.hash(file.read_bytes())
+    else:
+        raise qpsvm.InputError(f"qp = {table.qp!r:.60} is neither a file's name nor a QP.")
+    name = " ".join([table.name, *spelled(point)]) if table.name else source
+    return Problem(name, None, None, {}, qp.n, digest, _dataset(table, source, point), {"qp": source}, qp=qp)
 
 
 def _label(key: Any, y: Any, typed: dict[str, Any]) -> Any:
@@ -123,14 +182,18 @@ def _label(key: Any, y: Any, typed: dict[str, Any]) -> Any:
     return (texts | typed).get(key, key)
 
 
-def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read: Callable[[_Table], Any]) -> Problem:
+def _problem(
+    table: _Table, recipe: dict[str, Any], point: dict[str, Any], read: Callable[[_Table], Any], folder: Path
+) -> Problem:
     given = {key: getattr(table, key) for key in _Table.model_fields if key in table.model_fields_set}
     options = {key: value for key, value in given.items() if key in OPTIONS}
     if sum(source is not None for source in (table.data, table.generate, table.X)) != 1:
-        raise qpsvm.InputError("Give exactly one of 'data', 'generate' and, from Python, 'X'.")
+        raise qpsvm.InputError("Give exactly one of 'data', 'generate', 'qp' and, from Python, 'X'.")
     formulation = qpsvm.FORMULATIONS.get(str(table.formulation or "c_svc"))  # `dual` refuses an unknown one.
     kind = formulation.kind if formulation else None
     typed: dict[str, Any] = {}
+    test: held_out.TestSet | None = None
+    test_file = held_out.names_a_file(table.test, kind, table.data is not None)
     if table.data is not None:
         data = read(table)
         typed = {text: label for label, text in data.preparation.spellings}
@@ -142,6 +205,7 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
     else:
         X, y = table.X if hasattr(table.X, "shape") else np.asarray(table.X), table.y
         X = X.to_numpy() if hasattr(X, "to_numpy") else checked_csr(X) if hasattr(X, "tocsr") else X
+    positive = None
     if table.positive is not None:
         positive = [_label(key, y, typed) for key in table.positive]
         if absent := [label for label in positive if label not in np.unique(y).tolist()]:
@@ -149,11 +213,18 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
         y, typed = np.isin(y, positive).astype(int), {}
     if isinstance(table.class_weight, dict):
         options["class_weight"] = {_label(key, y, typed): weight for key, weight in table.class_weight.items()}
-    if table.rows is not None:
-        if table.rows > (n := X.shape[0]):
-            raise qpsvm.InputError(f"rows = {table.rows:,} is more than the data's {n:,}.")
-        rows = np.sort(np.random.default_rng(0).permutation(n)[: table.rows])
-        X = X[rows][:, rows] if table.kernel == "precomputed" else X[rows]
+    share = 0 if test_file else table.test or 0
+    if table.kernel == "precomputed" and test_file and table.rows:
+        raise qpsvm.InputError("A precomputed kernel's test file has a column for each row, so 'rows' must go.")
+    if test_file:
+        preparation = data.preparation.with_kernel(data.X, table.kernel).with_scale(data.X, table.scale)
+        test = held_out.TestFile.read(folder / Path(table.test).expanduser(), preparation, _reading(table), positive)
+    if table.rows is not None or share:
+        rows, spare = held_out.split(n := X.shape[0], table.rows, share)
+        columns = rows if table.kernel == "precomputed" else slice(None)
+        if share:
+            test = held_out.TestRows(X[spare][:, columns], np.asarray(y)[spare])
+        X = X[rows][:, columns]
         y = None if y is None else np.asarray(y)[rows]
         if table.sample_weight is not None:
             options["sample_weight"] = row_weights(table.sample_weight, n)[rows]
@@ -165,9 +236,11 @@ def _problem(table: _Table, recipe: dict[str, Any], point: dict[str, Any], read:
     size = qpsvm.dual(X, y, **options).n
 
     # Without a name, all that was given names a problem, so that a new value on an axis renames no other.
-    naming = {"scale", "rows", "positive", *OPTIONS} - {"sample_weight"}
+    naming = {"scale", "rows", "positive", *OPTIONS} - {"sample_weight"} | ({"test"} if share else set())
     shown = recipe | {key: value for key, value in given.items() if key in naming}
-    base = table.name or str(table.data or ("arrays" if table.generate is None else "generated"))
-    name = " ".join([base, *spelled(point if table.name else shown)])
+    source = str(table.data or ("arrays" if table.generate is None else "generated"))
+    name = " ".join([table.name or source, *spelled(point if table.name else shown)])
     digest = joblib.hash((X, y, {key: identity(v) if callable(v) else v for key, v in options.items()}))
-    return Problem(name, X, y, options, size, digest)
+    used = {key: value for key, value in (OPTIONS | recipe | given).items() if key not in NOT_SETTINGS}
+    settings = {key: stored(value) for key, value in used.items()}
+    return Problem(name, X, y, options, size, digest, _dataset(table, source, point), settings, test)

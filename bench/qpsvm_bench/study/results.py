@@ -6,31 +6,65 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from qpsvm import InputError
 from qpsvm._util.atomic import replacing
-from qpsvm_bench.study.fields import first_fault
+from qpsvm_bench.study.fields import FORMATS, first_fault
+from qpsvm_bench.study.migration import from_format_1
 
-FORMAT = 1
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = max(FORMATS)
 RESULTS = "results.jsonl"
 SUPERSEDED = "superseded.jsonl"
 """Rows of earlier data, settings or versions. They come back when the study does."""
 REDO = "Delete that line, and its run is redone."
+NESTED = ("settings", "options", "counts", "timings")
+"""Fields whose entries are columns of a frame, in the order in which they get their names."""
 
 ResultRow = dict[str, Any]
 
 
-def read(folder: str | os.PathLike[str]) -> list[ResultRow]:
+class Results(list[ResultRow]):
+    """A study's rows, each a dict."""
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each run, with a column for each setting, option, count and timing."""
+        import pandas as pd
+
+        frame = pd.DataFrame(self).drop(columns=[*NESTED, "decisions", "curve", "versions", "machine"])
+        for (field, name), column in self.columns().items():
+            values = [row[field].get(name) for row in self]
+            frame[column] = [float(value) if value in ("inf", "-inf") else value for value in values]
+        return frame
+
+    def columns(self) -> dict[tuple[str, str], str]:
+        """The column of each entry of a nested field: its name or, if that is taken, one like `options.gamma`."""
+        taken, columns = {field for row in self for field in row}, {}
+        entries = dict.fromkeys((nested, name) for nested in NESTED for row in self for name in row[nested])
+        for field, name in entries:
+            columns[field, name] = f"{field}.{name}" if name in taken or field == "timings" else name
+            taken.add(name)
+        return columns
+
+
+def home(folder: str | os.PathLike[str]) -> Path:
+    """The folder of a study's results, which may be named by their file."""
+    return Path(folder).parent if Path(folder).is_file() else Path(folder)
+
+
+def read(folder: str | os.PathLike[str]) -> Results:
     """The rows of the study in `folder`, or of a results file."""
     path = Path(folder) if Path(folder).is_file() else Path(folder) / RESULTS
     if path.suffix == ".toml":
         raise InputError(f"{path} is a study. Name the folder of its results, which `run` took as --out.")
     if not (rows := _rows(path)):
         raise InputError(f"{folder} holds no results. Make them with: qpsvm-bench run STUDY.toml --out {folder}")
-    return rows
+    return Results(rows)
 
 
 def versions(rows: list[ResultRow]) -> dict[str, str]:
@@ -54,15 +88,16 @@ def _rows(path: Path) -> list[ResultRow]:
                 continue
             raise InputError(f"{where} is not JSON. {REDO}") from None
         found = row.get("format") if isinstance(row, dict) else None
-        if found != FORMAT:
+        if type(found) is not int or found not in FORMATS:
             raise InputError(
-                f"{where} has format {found!r:.40}, and this qpsvm reads format {FORMAT}. "
+                f"{where} has format {found!r:.40}, and this qpsvm reads formats up to {FORMAT}. "
                 "Use the qpsvm that wrote it, or another folder."
             )
         if fault := first_fault(row):
             raise InputError(f"{where} has {fault}. {REDO}")
         # A lone surrogate, as from a file name that is not UTF-8, could not be written to a report.
-        rows.append(json.loads(json.dumps(row, ensure_ascii=False).encode(errors="replace")))
+        row = json.loads(json.dumps(row, ensure_ascii=False).encode(errors="replace"))
+        rows.append(from_format_1(row) if found == 1 else row)
     return rows
 
 
