@@ -1,6 +1,6 @@
 """A table in LaTeX that fits the page of a plain `article`, and needs no package but booktabs.
 
-First the type gets smaller, and then cells are wrapped. What is still too wide or too long becomes several tabulars.
+A wide one gets smaller type, and cells may be wrapped. What is still too wide or too long becomes several tabulars.
 """
 
 import re
@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 WIDTH, LINES, INDENT = 345.0, 40, 15.0
 """Of `article` at 10 pt: its text's width in points, the lines that leave room for a caption, and its indent."""
-LABEL_EMS, WORD_EMS, TITLE_EMS = 15.0, 10.0, 4.0
-"""The longest line, the longest word that is kept whole, and the longest title over a narrower column."""
+WORD_EMS, TITLE_EMS = 10.0, 4.0
+"""The longest word that is kept whole, and the longest title over a narrower column."""
 BOLD = 1.17
 """How much wider bold type is."""
 _EMS = {" .,:;!|'[]ilfj-": 0.34, "()rstI": 0.4, "0123456789acegoz/*$?_{}\\^~": 0.51, "bdhknpquvxy": 0.56}
@@ -30,17 +30,22 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|
 """Once decomposed, the letters beyond ASCII that pdflatex sets without a package."""
 
 
-class _Type(NamedTuple):
+class _Setting(NamedTuple):
     command: str
     em: float
     """Points. Small sizes of Computer Modern are wider than their names."""
     gap: float
     """Points between two columns."""
+    line_ems: float = 15.0
+    stacked: bool = False
+    """Whether a figure's spread goes beneath it."""
 
 
-NORMAL, SMALL = _Type("", 10.0, 12.0), _Type(r"\footnotesize\setlength{\tabcolsep}{3.5pt}", 8.5, 7.0)
-TRIES = [(NORMAL, LABEL_EMS), *((SMALL, ems) for ems in (LABEL_EMS, 10.0, 7.5, 5.0, TITLE_EMS))]
-"""Sizes of type, and the ems at which cells are wrapped. The first that takes the fewest tabulars is used."""
+NORMAL, SMALL = _Setting("", 10.0, 12.0), _Setting(r"\footnotesize\setlength{\tabcolsep}{3.5pt}", 8.5, 7.0)
+SETTINGS = [NORMAL, *(SMALL._replace(line_ems=ems, stacked=on) for on in (False, True) for ems in (15.0, 10.0, 7.5))]
+"""The first of those that take the fewest lines is used."""
+LINES_APART = 8
+"""What one more tabular costs a reader, in lines."""
 END = r"\end{tabular}"
 
 
@@ -52,17 +57,15 @@ def tabulars(
     keys: int = 1,
 ) -> str:
     """`bold` holds places in the body. The first `keys` columns are repeated in each tabular."""
-    layouts = [_Layout(names, body, right, bold, keys, size, ems) for size, ems in TRIES]
-    best = min(layouts, key=lambda layout: (not layout.fits, len(layout.column_sets)))
+    layouts = [_Layout(names, body, right, bold, keys, setting) for setting in SETTINGS]
+    best = min(layouts, key=lambda layout: (not layout.fits, layout.lines))
     parts = list(best.tabulars())
-    if best.size is NORMAL and len(parts) == 1:
+    if best.setting is NORMAL and len(parts) == 1:
         return parts[0] + "\n"
-    return "\\par\\medskip\n".join(f"\\noindent{{{best.size.command}%\n{part}}}%\n" for part in parts)
+    return "\\par\\medskip\n".join(f"\\noindent{{{best.setting.command}%\n{part}}}%\n" for part in parts)
 
 
 class _Layout:
-    """The table in one size of type, with its cells wrapped at so many ems."""
-
     def __init__(
         self,
         names: Sequence[str],
@@ -70,21 +73,22 @@ class _Layout:
         right: Sequence[bool],
         bold: Collection[tuple[int, int]],
         keys: int,
-        size: _Type,
-        ems: float,
+        setting: _Setting,
     ) -> None:
-        self.size, self._right, self._bold = size, right, bold
-        self._rows = [[_wrapped(text, ems) for text in row] for row in body]
+        self.setting, self._right, self._bold = setting, right, bold
+        self._rows = [[_lines(text, setting) for text in row] for row in body]
         columns = range(len(right))
         cells = [
             max((_ems(row[j]) * BOLD ** ((i, j) in bold) for i, row in enumerate(self._rows)), default=0)
             for j in columns
         ]
         self._head = [_wrapped(name, max(cells[j], TITLE_EMS)) for j, name in enumerate(names)]
-        widths = [max(cells[j], _ems(self._head[j]) if names else 0) * size.em + size.gap for j in columns]
-        room = WIDTH - INDENT * (size is NORMAL) - sum(widths[:keys])
+        widths = [max(cells[j], _ems(self._head[j]) if names else 0) * setting.em + setting.gap for j in columns]
+        room = WIDTH - INDENT * (setting is NORMAL) - sum(widths[:keys])
         self.column_sets = [[*columns[:keys], *(keys + j for j in run)] for run in _packed(widths[keys:], room)]
         self.fits = max(widths[keys:], default=0) <= room
+        heights = (max(len(row[j]) for j in chosen) for chosen in self.column_sets for row in self._rows)
+        self.lines = sum(heights) + LINES_APART * len(self.column_sets)
 
     def tabulars(self) -> Iterator[str]:
         for columns in self.column_sets:
@@ -92,8 +96,9 @@ class _Layout:
             for page in _packed(heights, LINES - max(map(len, self._head), default=0)):
                 align = "".join("r" if self._right[j] else "l" for j in columns)
                 head = [self._line(self._head, columns, -1), r"\midrule"] if self._head else []
-                body = [self._line(self._rows[i], columns, i) for i in page]
-                yield "\n".join([rf"\begin{{tabular}}{{{align}}}", r"\toprule", *head, *body, r"\bottomrule", END])
+                between = "\n\\addlinespace[2pt]\n" if max(heights, default=1) > 1 else "\n"
+                body = between.join(self._line(self._rows[i], columns, i) for i in page)
+                yield "\n".join([rf"\begin{{tabular}}{{{align}}}", r"\toprule", *head, body, r"\bottomrule", END])
 
     def _line(self, row: list[list[str]], columns: list[int], i: int) -> str:
         cells = (_cell(row[j], self._right[j], (i, j) in self._bold, "b" if i < 0 else "t") for j in columns)
@@ -120,10 +125,15 @@ def _ems(lines: Sequence[str]) -> float:
     return max(sum(_WIDTHS.get(character, _WIDEST) for character in line) for line in lines)
 
 
+def _lines(text: str, setting: _Setting) -> list[str]:
+    parts = re.split(" (?=\N{PLUS-MINUS SIGN})", text) if setting.stacked else [text]
+    return [line for part in parts for line in _wrapped(part, setting.line_ems)]
+
+
 def _wrapped(text: str, ems: float) -> list[str]:
     """Lines break at spaces and before a bracket, and within a word only if it is very long."""
     lines = [""]
-    for word in re.split(r"(?<= )(?<!\xb1 )|(?=\()", "".join(map(_settable, unicodedata.normalize("NFC", text)))):
+    for word in re.split(r"(?<= )|(?=\()", "".join(map(_settable, unicodedata.normalize("NFC", text)))):
         is_whole = _ems([word]) <= WORD_EMS
         for piece in [word] if is_whole else word:
             if lines[-1] and _ems([(lines[-1] + piece).rstrip()]) > (ems if is_whole else max(ems, WORD_EMS)):

@@ -53,6 +53,16 @@ def test_a_test_file_is_scaled_and_labelled_as_the_training_file_was(tmp_path):
     assert graded("smo", problem, folder=tmp_path)["test_accuracy"] == pytest.approx(theirs)
 
 
+def test_a_test_tables_label_is_found_by_its_name_and_must_be_of_the_same_classes(tmp_path):
+    (tmp_path / "train.csv").write_text("size,kind\n1.5,small\n2,small\n8,large\n9,large\n")
+    (tmp_path / "test.csv").write_text("kind,size\nsmall,1\nlarge,7.5\nlarge,2.5\nlarge,9\n")
+    problem = {"data": "train.csv", "test": "test.csv"}
+    assert graded("smo", problem, folder=tmp_path)["test_accuracy"] == 0.75
+    (tmp_path / "test.csv").write_text("size,kind\n1,S\n9,L\n")
+    with pytest.raises(qpsvm.InputError, match="Spell them alike"):
+        graded("smo", problem, folder=tmp_path)
+
+
 def test_a_share_of_the_rows_is_held_out_and_is_the_same_for_any_training_size():
     X = np.linspace(0, 3, 40)[:, None]
     table = {"X": X, "y": np.sin(X[:, 0]), "formulation": "epsilon_svr", "test": 0.25}

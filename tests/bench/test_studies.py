@@ -24,6 +24,8 @@ from qpsvm_bench import Study
 from qpsvm_bench._support.synthetic import Synthetic
 from qpsvm_bench._support.timing import watched
 from qpsvm_bench.cli import main
+from qpsvm_bench.reporting.measures import Measures
+from qpsvm_bench.reporting.tables import tables
 from qpsvm_bench.study import grading, results
 from qpsvm_bench.study.runner import Runner
 
@@ -123,7 +125,7 @@ def test_good_wrong_crashing_and_hanging_backends_each_become_a_row(tmp_path, re
     assert good["versions"]["numpy"] == np.__version__
     assert good["peak_mib"] > 10
     assert good["optimum"] == pytest.approx(-1 / 64, rel=1e-12)
-    assert place == "dask" or qpsvm_bench.report(tmp_path).exists()
+    assert tables(Measures(rows))["summary"].rows[0][1:3] == ["planted_solvers:good", 1]
 
 
 def test_a_study_survives_the_death_of_a_dask_worker(tmp_path, client):

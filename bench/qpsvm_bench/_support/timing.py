@@ -1,11 +1,11 @@
 """Keeping imports and compilation out of a timing."""
 
 import statistics
-import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import TypeVar
+
+from qpsvm._util.cold import run_noting_cold
 
 T = TypeVar("T")
 
@@ -15,15 +15,13 @@ MAX_REPEATS = 200
 
 def watched(job: Callable[[], T]) -> tuple[T, float, bool]:
     """Run `job`. Return its result, its seconds, and whether it was cold: it imported a module or compiled code."""
-    compiled: list[float] = []
-    with ExitStack() as stack:
-        if event := sys.modules.get("numba.core.event"):  # Loading from Numba's cache takes this lock too.
-            stack.enter_context(event.install_timer("numba:compiler_lock", compiled.append))
-        modules = len(sys.modules)
+
+    def timed() -> tuple[T, float]:
         start = time.perf_counter()
-        result = job()
-        seconds = time.perf_counter() - start
-    return result, seconds, bool(compiled) or len(sys.modules) > modules
+        return job(), time.perf_counter() - start
+
+    (result, seconds), cold = run_noting_cold(timed)
+    return result, seconds, cold
 
 
 def repeated(job: Callable[[], T], budget: float, keep: Callable[[T], object] = id) -> list[float]:

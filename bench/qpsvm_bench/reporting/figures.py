@@ -128,7 +128,7 @@ def agreement(measures: Measures) -> Figure:
         axes.set_xticks(centres, [str(number) for number, _ in enumerate(names, 1)])
         names = [f"{name}  " + str(number).rjust(2, "\N{FIGURE SPACE}") for number, name in enumerate(names, 1)]
     axes.set_yticks(centres, names)
-    axes.set(aspect="equal", ylim=(len(names), 0), frame_on=False)
+    axes.set(ylim=(len(names), 0), frame_on=False)
     axes.grid(False)
     axes.tick_params(length=0)
     figure.colorbar(mesh, format=PercentFormatter(1), label="cases in agreement", shrink=0.8).outline.set_visible(False)

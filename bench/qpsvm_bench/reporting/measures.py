@@ -75,8 +75,6 @@ class Measures:
 
     def _runs(self) -> pd.DataFrame:
         runs = pd.DataFrame(self.rows).astype(dict.fromkeys([*ERRORS, *SCORES, "iterations", "peak_mib"], float))
-        # Where format 1 describes a retry's answer, the first one's errors are not known.
-        runs.loc[~runs["first_answer"], list(ERRORS)] = np.nan
         runs["error"] = runs[["gap", "infeasibility"]].max(axis=1)
         runs["retried"] = runs["attempts"] > 1
         runs["fastest"] = runs["slowest"] = runs["seconds"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 WIDTH = 6.5
 """Inches: the text width of a letter page."""
@@ -17,18 +17,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 # The built-in solvers have Paul Tol's muted colours, and all others brighter ones, so that a new solver stands out.
 MUTED = {"smo": "#332288", "auto": "#88CCEE", "ipm": "#44AA99", "cvxopt": "#117733", "piqp": "#999933"}
 MUTED |= {"osqp": "#CC6677", "slsqp": "#DDCC77", "libsvm": "#AA4499", "cvxpy": "#882255"}
-BRIGHT = (
-    "#E6194B",
-    "#0077EE",
-    "#F58231",
-    "#000000",
-    "#F032E6",
-    "#00B050",
-    "#9A6324",
-    "#00B8D4",
-    "#8A2BE2",
-    "#E0B000",
-)
+BRIGHT = ("#F58231", "#0077EE", "#E6194B", "#000000", "#F032E6", "#00B050", "#9A6324", "#00B8D4", "#8A2BE2", "#E0B000")
 MARKERS = "os^DvPX*<>phd"
 DASHES = ("-", "--", "-.", ":")
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -83,13 +72,14 @@ def plain_ticks(axis: Axis, most: int = 10) -> None:
     """Label a logarithmic axis with plain numbers, more densely where it is short, or with powers if they are long."""
     low, high = sorted(axis.get_view_interval())
     decades = math.log10(high / low)
-    steps = range(1, 10) if decades < 0.07 * most else (1, 2, 5) if decades < 0.25 * most else (1,)
+    steps = (1, 2, 5) if decades < 0.25 * most else (1,)
     is_long = low < 1e-3 or high > 1e5
-    axis.set_major_locator(LogLocator(subs=steps, numticks=most))
+    axis.set_major_locator(MaxNLocator(most // 2 + 1) if decades < 1 else LogLocator(subs=steps, numticks=most))
     axis.set_major_formatter(FuncFormatter(lambda value, _: _power(value) if is_long else f"{value:,.10g}"))
     axis.set_minor_locator(NullLocator())
 
 
 def _power(value: float) -> str:
-    factor, exponent = f"{value:.0e}".split("e")
+    factor, exponent = f"{value:.2e}".split("e")
+    factor = factor.rstrip("0").rstrip(".")
     return f"{factor}\N{MULTIPLICATION SIGN}" * (factor != "1") + "10" + str(int(exponent)).translate(SUPERSCRIPTS)

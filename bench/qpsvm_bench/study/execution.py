@@ -48,9 +48,7 @@ def run(
             todo = [run for run in study.runs if run.key not in rows]
             console.print(f"{counted(len(study.runs), 'run')}: {len(rows):,} already done, {len(todo):,} to do.")
             if aside := len(store.old) - len(rows):
-                console.print(
-                    f"{aside:,} earlier rows, which this study would not make now, are in {results.SUPERSEDED}."
-                )
+                console.print(f"Set aside in {results.SUPERSEDED}: {counted(aside, 'earlier row')}.")
             optima = _optima(runner, todo, [] if force else store.old, console)
             with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
                 task = bar.add_task("", total=len(study.runs), completed=len(rows))

@@ -39,7 +39,8 @@ class TestFile:
 
     @classmethod
     def read(cls, file: Path, preparation: Preparation, reading: dict[str, Any], positive: list[Any] | None) -> Self:
-        y = qpsvm.files.read(file, **reading).y
+        names = [column.name for column in preparation.columns if column.role == "label" and preparation.named]
+        y = qpsvm.files.read(file, **reading | {"label": names[0] if names else reading["label"]}).y
         y = y if positive is None else np.isin(y, positive).astype(int)
         return cls(file.read_bytes(), preparation, reading["form"], y)
 
@@ -84,4 +85,6 @@ def scores(test: TestSet, model: qpsvm.Model) -> dict[str, float]:
         raise qpsvm.InputError("Some rows of the test file have no label. Remove them.")
     if model.kind == "regression":
         return {"test_rmse": float(np.sqrt(np.mean((predicted - test.y) ** 2)))}
+    if model.classes is not None and set(test.y.tolist()).isdisjoint(model.classes.tolist()):
+        raise qpsvm.InputError("No label of the test rows is one of the training rows'. Spell them alike.")
     return {"test_accuracy": float(np.mean(predicted == test.y))}

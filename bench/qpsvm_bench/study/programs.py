@@ -11,7 +11,6 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -104,10 +103,10 @@ class Journal:
     """In the parent: what one backend's processes have used, each with its digest when it was first seen."""
 
     def __init__(self, path: Path, folder: str) -> None:
-        self.path, self._folder, self._began = path, folder, time.time_ns()
+        path.write_text("")
+        self.path, self._folder, self._began = path, folder, path.stat().st_mtime_ns
         self._seen: set[str] = set()
         self._versions: dict[str, str | None] = {}
-        path.write_text("")
 
     def versions(self) -> dict[str, str | None]:
         for line in self.path.read_text().split("\n")[:-1]:

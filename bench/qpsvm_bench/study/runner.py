@@ -121,7 +121,7 @@ class Runner:
 
         row |= grading.grade(run, first.solution, reference)
         # Neither of these is timed, and neither can take the first answer's grade away.
-        if run.traced:
+        if run.traced and row["attempts"]:
             try:
                 curve = worker.call(solving.curve, run.call, reference.optimum, limit=CURVE_SOLVES * limit)
             except Stopped as error:
