@@ -182,6 +182,22 @@ def _label(key: Any, y: Any, typed: dict[str, Any]) -> Any:
     return (texts | typed).get(key, key)
 
 
+def _sampled(table: _Table, X: Any, y: Any, share: float) -> tuple[Any, Any, Any, held_out.TestSet | None]:
+    """The training rows' X, y and weights, and the rows that are held out."""
+    rows, spare = held_out.split(n := X.shape[0], table.rows, share)
+    X = X[:, rows] if table.kernel == "precomputed" else X
+    weights = None if table.sample_weight is None else row_weights(table.sample_weight, n)[rows]
+    test = held_out.TestRows(X[spare], np.asarray(y)[spare]) if share else None
+    return X[rows], None if y is None else np.asarray(y)[rows], weights, test
+
+
+def _test_file(table: _Table, data: Any, folder: Path, positive: list[Any] | None) -> held_out.TestFile:
+    if table.kernel == "precomputed" and table.rows:
+        raise qpsvm.InputError("A precomputed kernel's test file has a column for each row, so 'rows' must go.")
+    preparation = data.preparation.with_kernel(data.X, table.kernel).with_scale(data.X, table.scale)
+    return held_out.TestFile.read(folder / Path(table.test).expanduser(), preparation, _reading(table), positive)
+
+
 def _problem(
     table: _Table, recipe: dict[str, Any], point: dict[str, Any], read: Callable[[_Table], Any], folder: Path
 ) -> Problem:
@@ -214,20 +230,11 @@ def _problem(
     if isinstance(table.class_weight, dict):
         options["class_weight"] = {_label(key, y, typed): weight for key, weight in table.class_weight.items()}
     share = 0 if test_file else table.test or 0
-    if table.kernel == "precomputed" and test_file and table.rows:
-        raise qpsvm.InputError("A precomputed kernel's test file has a column for each row, so 'rows' must go.")
-    if test_file:
-        preparation = data.preparation.with_kernel(data.X, table.kernel).with_scale(data.X, table.scale)
-        test = held_out.TestFile.read(folder / Path(table.test).expanduser(), preparation, _reading(table), positive)
     if table.rows is not None or share:
-        rows, spare = held_out.split(n := X.shape[0], table.rows, share)
-        columns = rows if table.kernel == "precomputed" else slice(None)
-        if share:
-            test = held_out.TestRows(X[spare][:, columns], np.asarray(y)[spare])
-        X = X[rows][:, columns]
-        y = None if y is None else np.asarray(y)[rows]
-        if table.sample_weight is not None:
-            options["sample_weight"] = row_weights(table.sample_weight, n)[rows]
+        X, y, weights, test = _sampled(table, X, y, share)
+        options |= {} if weights is None else {"sample_weight": weights}
+    if test_file:
+        test = _test_file(table, data, folder, positive)
     if kind == "classification" and (classes := len(np.unique(y))) > 2:
         raise qpsvm.InputError(
             f"The label has {classes:,} classes, and one QP separates two. Set some against the rest with "
