@@ -40,7 +40,9 @@ class TestFile:
     @classmethod
     def read(cls, file: Path, preparation: Preparation, reading: dict[str, Any], positive: list[Any] | None) -> Self:
         names = [column.name for column in preparation.columns if column.role == "label" and preparation.named]
-        y = qpsvm.files.read(file, **reading | {"label": names[0] if names else reading["label"]}).y
+        if names:  # Its columns may come in another order.
+            reading = {**reading, "label": names[0]}
+        y = qpsvm.files.read(file, **reading).y
         y = y if positive is None else np.isin(y, positive).astype(int)
         return cls(file.read_bytes(), preparation, reading["form"], y)
 
