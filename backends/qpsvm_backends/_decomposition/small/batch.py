@@ -28,6 +28,8 @@ from qpsvm_backends._decomposition.small.space import (
 
 MOST_ROWS = 2000
 """Beyond so many, shrinking, float32 and threads within a QP save more than Python's rounds cost."""
+AMONG_OTHERS = 2
+"""The factor on that for a class pair, whose neighbours keep the other threads busy."""
 THREADED_FROM = 600
 """Variables, over all QPs, from which a second thread pays for waking it. Each takes some 0.5 microseconds."""
 CHUNK_VARIABLES, FEWEST_CHUNKS = 256, 16
@@ -47,7 +49,8 @@ Results = tuple[Array, Mask, Index]
 
 def takes(batch: Batch, most_variables: int) -> Mask:
     """Which of the QPs are small enough, and bounded."""
-    taken = ~batch.may_be_unbounded & (batch.row_segments.sizes <= MOST_ROWS) & (batch.segments.sizes <= most_variables)
+    most_rows = MOST_ROWS * (AMONG_OTHERS if len(batch) > batch.chain else 1)
+    taken = ~batch.may_be_unbounded & (batch.row_segments.sizes <= most_rows) & (batch.segments.sizes <= most_variables)
     variables = _longest(batch.segments, taken)
     if not variables or batch.gram.compiled() is None or not memory.fits(peak_bytes(variables, variables)):
         taken[:] = False
