@@ -69,7 +69,7 @@ def refreshed(
     """
     zero, support = Anchor.at_zero(qp), np.count_nonzero(x)
     is_small_step = qp.gram.definite and np.abs(x - anchor.x).sum() <= SMALL_STEP * np.abs(x).sum()
-    if qp.gram.rank is not None or qp.n * support * qp.gram.cost <= SMALL_PASS:
+    if qp.gram.rank is not None or qp.n * support <= SMALL_PASS / qp.gram.cost:
         anchor = zero._replace(x=x.copy(), sums=zero.sums_at(qp, x, None))
     elif is_small_step and (update := _from_anchor(qp, anchor, x, active)):
         return anchor, *update
