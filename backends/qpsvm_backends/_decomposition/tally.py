@@ -58,9 +58,9 @@ class _Counting:
         charge(self, len(rows) * len(columns))
         self._base.fill(rows, columns, *where)
 
-    def product(self, rows: Index, columns: Index, *weights: Any) -> Array:
+    def product(self, rows: Index, columns: Index, *weights: Any, **named: Any) -> Array:
         charge(self, len(rows) * len(columns) * (self.rank is None))
-        return self._base.product(rows, columns, *weights)
+        return self._base.product(rows, columns, *weights, **named)
 
     def products(self, rows: Index, segments: Segments, weights: Array) -> Array:
         charge(self, segments.sizes @ segments.sum(weights != 0) * (self.rank is None))
