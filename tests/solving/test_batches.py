@@ -183,3 +183,22 @@ def test_a_batch_that_finds_no_margin_is_not_solved_again(monkeypatch):
     with pytest.raises(qpsvm.NotSeparableError, match="no margin") as caught:
         qpsvm.fit(rng.normal(size=(800, 3)), np.arange(800) % 2, formulation="nu_svc", kernel="linear", nu=0.2)
     assert [(each.backend, each.claim) for each in caught.value.solution.attempts] == [("smo", "inaccurate")]
+
+
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"formulation": "epsilon_svr", "epsilon": 0.45}])
+def test_blocks_that_are_evaluated_without_whole_rows_lead_to_the_optimum(options):
+    X, y = make_blobs(1500, n_features=20, centers=2, cluster_std=4.0, random_state=0)
+    options = {"C": 10.0, "gamma": 0.001} | options
+    solution = qpsvm.solve(qpsvm.dual(X, y, **options), "smo")
+    assert solution.counts["kernel_values"] % len(X)  # Whole rows alone would give a multiple of their length.
+    assert solution.raw.violation <= 1e-6
+    model = qpsvm.Model.from_solutions(qpsvm.Task(X, y, **options), [solution])
+    assert Oracle(X, y, **options).model_objections(model) == []
+
+
+def test_class_pairs_that_would_be_too_large_alone_are_solved_in_the_batch():
+    X, y = make_blobs(3600, n_features=5, centers=3, cluster_std=2.0, random_state=0)
+    model = qpsvm.fit(X, y, gamma=0.1)
+    assert not model.solutions.built
+    pair = qpsvm.fit(X[y < 2], y[y < 2], gamma=0.1)
+    assert model.solutions[0].certificate.objective == pytest.approx(pair.solution.certificate.objective, rel=1e-7)
