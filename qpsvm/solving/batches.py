@@ -66,8 +66,7 @@ def _last_word(qp: QP, alpha: Array, solved: bool, steps: int, request: Request)
     """Where a batch left one of its QPs, as an answer, unless there is reason to go on from there."""
     if solved or steps == request.max_iter:
         return Answer(alpha, Claim.SOLVED if solved else Claim.ITERATION_LIMIT, steps)
-    may_be_futile = steps and qp.margin is None and qp.n > refine.WORTH_FINISHING
-    if may_be_futile and has_no_margin(qp, alpha, dot(alpha, qp.gradient(alpha) + qp.p) / 2):
+    if steps and refine.may_be_futile(qp) and has_no_margin(qp, alpha, dot(alpha, qp.gradient(alpha) + qp.p) / 2):
         return Answer(alpha, Claim.INACCURATE, steps, refine.NO_MARGIN)
     return None
 

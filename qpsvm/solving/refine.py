@@ -35,10 +35,15 @@ DUST_OF_SUM, DUST_OF_BOUND = 1e-13, 1e-10
 NO_MARGIN = "the optimum is w = 0, which has no margin to measure in"
 
 
+def may_be_futile(qp: QP) -> bool:
+    """Whether the QP's optimum could be w = 0, and it is too large to be solved all the same."""
+    return qp.margin is None and qp.n > WORTH_FINISHING
+
+
 def is_futile(qp: QP, alpha: Array, certificate: Certificate) -> bool:
     """Whether the optimum is known to be w = 0, which is no model, and is slow to reach."""
     feasible = certificate.infeasibility <= FEASIBLE
-    return qp.n > WORTH_FINISHING and feasible and has_no_margin(qp, alpha, certificate.objective)
+    return may_be_futile(qp) and feasible and has_no_margin(qp, alpha, certificate.objective)
 
 
 def refine(qp: QP, now: Verdict, tol: float, deadline: Deadline) -> Verdict:

@@ -66,8 +66,10 @@ def _is_final(job: Job, backend: Backend, outcome: Outcome) -> bool:
 
     Where the solution sets the margin, alpha may have lost in rounding one that a witness would show.
     """
+    if not outcome.status.certified:
+        return False
     may_hide_margin = job.qp.margin is None and next(iter(choices(backend, job.reduced))).capabilities.witness
-    return outcome.status.certified and not may_hide_margin
+    return not may_hide_margin
 
 
 def _is_out_of_digits(job: Job, outcome: Outcome) -> bool:
