@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -17,7 +18,7 @@ from qpsvm._util.scores import r_squared
 from qpsvm.errors import InputError
 from qpsvm.kernel.functions import Kernel
 from qpsvm.kernel.points import Points
-from qpsvm.models import pickles, storage, voting
+from qpsvm.models import pickles, probability, storage, voting
 from qpsvm.models.assembly import expansion_of
 from qpsvm.models.expansion import Expansion
 from qpsvm.models.formulations import FORMULATIONS, Settings
@@ -50,6 +51,8 @@ class Model:
     feature_names: tuple[str, ...] | None = None
     preparation: Preparation | None = None
     """The scaling and encoding that rows go through first, for a model trained from a file."""
+    sigmoids: Array | None = None
+    """With probabilities, A and B for each pair, whose second class has the probability 1 / (1 + exp(A f + B))."""
 
     @classmethod
     def from_solutions(cls, task: Task, solutions: Sequence[Solution]) -> Model:
@@ -66,7 +69,7 @@ class Model:
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         """A pickle of 0.1.0 holds the fields themselves."""
-        vars(self).update(fields, solutions=Solutions.of(fields["solutions"]))
+        vars(self).update(fields, sigmoids=None, solutions=Solutions.of(fields["solutions"]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore_model, storage.to_state(vars(self))
@@ -149,6 +152,14 @@ class Model:
         rank = voting.ranking if break_ties else voting.votes
         return self.classes[self._by_blocks(X, lambda values: rank(values).argmax(axis=1))]
 
+    def predict_proba(self, X: Any) -> Array:
+        """Each row's probability of each of `classes`. Near a boundary, the likeliest may not be `predict`'s."""
+        if self.classes is None:
+            raise InputError(f"Only a classifier gives probabilities, and this model is {self.formulation}.")
+        if self.sigmoids is None:
+            raise InputError("This model has no probabilities. Fit it again with probability=True (--probability).")
+        return self._by_blocks(self._features(X), partial(probability.probabilities, sigmoids=self.sigmoids))
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy or, for regression, R squared."""
         predicted = self.predict(X)
@@ -216,6 +227,8 @@ class Model:
         if self.classes is not None:
             typed = self.preparation.spell(self.classes[:10]) if self.preparation else map(str, self.classes[:10])
             rows.append(("classes", ", ".join(typed) + ", ..." * (len(self.classes) > 10)))
+        if self.sigmoids is not None:
+            rows.append(("probabilities", "yes, from a sigmoid for each pair of classes"))
         return [
             *rows,
             ("status", f"{self.status}{rescued}, by {', '.join(sorted({s.backend for s in self.solutions}))}"),

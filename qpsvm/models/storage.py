@@ -34,7 +34,7 @@ JSON_COPIES = 32
 """Python's objects take up to so many times the bytes of their JSON."""
 _CSR = ("data", "indices", "indptr")
 _EXPANSION = ("support", "vectors", "shift", "coefficients", "bias", "weights")
-_ARRAYS = (*_EXPANSION, "classes", "support_classes", "alpha", "witnesses")
+_ARRAYS = (*_EXPANSION, "classes", "support_classes", "sigmoids", "alpha", "witnesses")
 
 
 def to_state(model: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -42,7 +42,7 @@ def to_state(model: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     f, classes, solutions = model["expansion"], model["classes"], model["solutions"]
     witnesses = [each.w for each in solutions if each.w is not None]
     arrays = {name: getattr(f, name) for name in _EXPANSION}
-    arrays |= {"classes": classes, "support_classes": model["support_classes"]}
+    arrays |= {"classes": classes, "support_classes": model["support_classes"], "sigmoids": model["sigmoids"]}
     arrays["alpha"] = np.concatenate([each.alpha for each in solutions])
     arrays["witnesses"] = np.array(witnesses) if witnesses else None
     header = {
@@ -162,7 +162,7 @@ def _arrays(header: dict[str, Any], members: list[str], member: Callable[[str], 
 
 
 def from_state(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
-    """The fields of a model. Version 1 lacks `intercept`, `loss`, `weights` and `witnesses`, which have defaults."""
+    """The fields of a model. What version 1 lacks, such as `loss`, `witnesses` and `sigmoids`, has a default."""
     if header["version"] > VERSION:
         raise _too_new("The model", header)
     alphas = np.split(arrays["alpha"], np.cumsum([state["size"] for state in header["solutions"]])[:-1])
@@ -176,8 +176,7 @@ def from_state(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]
             arrays["coefficients"], arrays["bias"], arrays.get("weights"),
         ),
         "solutions": tuple(map(_solution, alphas, ws, header["solutions"])),
-        "classes": arrays.get("classes"),
-        "support_classes": arrays.get("support_classes"),
+        **{name: arrays.get(name) for name in ("classes", "support_classes", "sigmoids")},
         "feature_names": header["feature_names"] and tuple(header["feature_names"]),
         "preparation": None if header["preparation"] is None else Preparation.from_json(header["preparation"]),
     }  # fmt: skip

@@ -52,7 +52,8 @@ def _arrays_fit(model: dict[str, Any]) -> bool:
     count, pairs, precomputed = len(f.support), len(solutions), f.kernel.name == "precomputed"
     per_pair = (pairs,) if pairs > 1 else ()
     shapes = [(f.vectors, (count, 0 if precomputed else d)), (f.coefficients, (count, *per_pair)), (f.bias, (pairs,))]
-    shapes += [(f.shift, (d,)), (f.weights, (d, *per_pair)), *((each.w, (d,)) for each in solutions)]
+    shapes += [(f.shift, (d,)), (f.weights, (d, *per_pair)), (model["sigmoids"], (pairs, 2))]
+    shapes += [(each.w, (d,)) for each in solutions]
     return (
         all(array is None or _is_finite(array, shape) for array, shape in shapes)
         and is_sparse(f.coefficients) == (pairs > 1)
@@ -64,7 +65,7 @@ def _arrays_fit(model: dict[str, Any]) -> bool:
 def _classes_fit(model: dict[str, Any]) -> bool:
     classes, places, pairs = model["classes"], model["support_classes"], len(model["solutions"])
     if FORMULATIONS[model["formulation"]].kind != "classification":
-        return classes is None and places is None and pairs == 1
+        return classes is None and places is None and model["sigmoids"] is None and pairs == 1
     if classes is None or places is None or classes.ndim != 1 or len(classes) * (len(classes) - 1) != 2 * pairs:
         return False
     if classes.dtype.kind == "U" and classes.view(np.uint32).max() > sys.maxunicode:  # NumPy would make text of it.
