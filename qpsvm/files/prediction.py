@@ -34,6 +34,7 @@ class Predictions:
     notes: tuple[str, ...]
     kept: dict[str, Sequence[str]]  # The columns that `keep` named, as they were typed.
     decisions: Any  # If asked for, the decision function of each complete row.
+    probabilities: Any  # If asked for, each complete row's probability of each of the model's classes.
 
 
 def predict(
@@ -44,6 +45,7 @@ def predict(
     missing: str | None = None,
     keep: columns.Names = (),
     decisions: bool = False,
+    probabilities: bool = False,
     form: Format | None = None,
 ) -> Predictions:
     """Predict every row of a file or a data frame. `label` and `missing` are as in training unless given."""
@@ -65,12 +67,13 @@ def predict(
         bare, X = _prepared(replace(model, preparation=None), known, X, records)
         values, notes = bare.predict(X), records.notes
         margins = bare.decision_function(X) if decisions else None
+        chances = bare.predict_proba(X) if probabilities else None
     lines = np.full(len(complete), NO_PREDICTION, dtype=object)
     lines[complete] = known.spell(values)
     if lost := int((~complete).sum()):
         notes.append(f"answered {NO_PREDICTION} for {counted(lost, 'row')} with missing values")
     scores = {} if y is None else _scores(model, values, y[complete], notes)
-    return Predictions(values, complete, lines.tolist(), scores, tuple(notes), kept, margins)
+    return Predictions(values, complete, lines.tolist(), scores, tuple(notes), kept, margins, chances)
 
 
 def _with_columns(known: Preparation, names: Any) -> Preparation:
