@@ -17,6 +17,7 @@ from .errors import NonConvexError as NonConvexError
 from .errors import NotCertifiedError as NotCertifiedError
 from .errors import NotSeparableError as NotSeparableError
 from .errors import QPSVMError as QPSVMError
+from .errors import SearchWarning as SearchWarning
 from .errors import TooLargeError as TooLargeError
 from .errors import UnfinishedWarning as UnfinishedWarning
 from .models.fitting import fit as fit
@@ -42,5 +43,7 @@ from .solving.registry import available_backends as available_backends
 from .solving.registry import get_backend as get_backend
 from .solving.solution import Solution as Solution
 from .solving.solution import Status as Status
+from .tuning.result import Search as Search
+from .tuning.search import tune as tune
 
 __version__: str

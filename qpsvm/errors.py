@@ -41,3 +41,7 @@ class NotCertifiedError(SolveError):
 
 class UnfinishedWarning(UserWarning):
     """The caller's `max_iter` or `time_limit` ended a solve before it was certified."""
+
+
+class SearchWarning(UserWarning):
+    """Some cells of a search could not be solved, or the best cell is on an edge of the default grid."""

@@ -52,7 +52,7 @@ class Smo:
 
         taken = small.takes(batch, self.working_set)
         # A linear kernel's passes cost little, and `auto` has other methods for it. The driver polishes small QPs.
-        is_chained = batch.chain > 1 and batch.gram.rank is None and batch.segments.longest > attempts.POLISH_UP_TO
+        is_chained = batch.alike > 1 and batch.gram.rank is None and batch.segments.longest > attempts.POLISH_UP_TO
         if not (is_chained or np.count_nonzero(taken)):
             return None
         alpha = feasible_start(batch, request.start)

@@ -172,3 +172,10 @@ def whole_number(value: Any, name: str, least: int) -> int:
     if not number(value, name, least, ends="[)").is_integer():
         raise InputError(f"{name} must be a whole number, not {value!r}.")
     return int(value)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed.randint(1 << 31) if isinstance(seed, np.random.RandomState) else seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be a whole number from 0, a NumPy generator or None, not {seed!r}.") from None

@@ -46,10 +46,18 @@ class Kernel:
         """Whether theory says that every matrix of this kernel is positive semidefinite."""
         return self.radial or self.linear or (self.name == "poly" and self.coef0 >= 0)
 
+    @property
+    def bounded(self) -> bool:
+        """Whether no value exceeds 1, so that gamma sets the kernel's width and not its size."""
+        return self.radial or self.name == "sigmoid"
+
+    def in_exponent(self, squared_length: Any, terms: int) -> Any:
+        """What a `bounded` kernel multiplies by gamma, at most, for a vector of so many terms."""
+        return (terms * squared_length) ** 0.5 if self.name == "laplacian" else squared_length
+
     def spread(self, points: Points) -> float:
         """The largest term in the exponent of a radial kernel, when distances are found from norms."""
-        largest = points.largest_norm
-        return self.gamma * (largest if self.name == "rbf" else largest**0.5)
+        return self.gamma * self.in_exponent(points.largest_norm, 1)
 
     def from_norms(self, points: Points) -> bool:
         """Whether distances to these points may be found from norms and dot products."""
@@ -64,7 +72,7 @@ class Kernel:
         if self.function is not None:
             return 0.0
         if self.radial:
-            exponent = 4 * self.gamma * (squared_norm if self.name == "rbf" else (terms * squared_norm) ** 0.5)
+            exponent = 4 * self.gamma * self.in_exponent(squared_norm, terms)
             return of_the_sum * (exponent if from_norms else np.minimum(exponent, FAINT_EXPONENT)) + of_the_function
         if self.name == "sigmoid":
             return of_the_sum * (self.gamma * squared_norm + abs(self.coef0)) + of_the_function

@@ -58,17 +58,23 @@ class Gram(ABC):
         """K[rows, columns] @ weights. np.float32 allows single precision, where K's own `precision` is that."""
         return tiled_product(lambda i, j: self.block(rows[i], columns[j]), len(rows), weights)
 
-    def products(self, rows: Index, segments: Segments, weights: Array) -> Array:
-        """For each segment of `rows`, K[segment, segment] @ its weights."""
+    def products(
+        self, rows: Index, segments: Segments, weights: Array, alike: int = 1, targets: Index | None = None
+    ) -> Array:
+        """For each segment of `rows`, K[targets, segment] @ its weights, end to end. Its targets default to itself.
+
+        So many segments in turn are `alike` in their rows, and so can share their kernel values.
+        """
         if self._has_small_parts(segments) and (source := self.compiled()) is not None:
             from qpsvm.kernel.compiled.engine import segment_products
 
-            return segment_products(source, self.rank is not None, rows, segments, weights)
-        sums = np.zeros(len(rows))
+            alike = alike if segments.longest <= (RUN - SHORTEST_RUN) * SHORTEST_RUN else 1  # See `roundings`.
+            return segment_products(source, self.rank is not None, rows, segments, weights, alike, targets)
+        sums = []
         for part in map(segments.__getitem__, range(segments.count)):
-            if len(used := weights[part].nonzero()[0]):
-                sums[part] = self.product(rows[part], rows[part][used], weights[part][used])
-        return sums
+            to, used = rows[part] if targets is None else targets, weights[part].nonzero()[0]
+            sums.append(self.product(to, rows[part][used], weights[part][used]) if len(used) else np.zeros(len(to)))
+        return np.concatenate(sums)
 
     def _has_small_parts(self, segments: Segments) -> bool:
         return segments.count > 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from copy import copy
-from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,9 +20,7 @@ if TYPE_CHECKING:
     from qpsvm.kernel.compiled.rows import Source
 
 ONE_THREAD_UP_TO = 500
-"""Rows up to which a lone product is made as one of a batch would be, which takes less setting up."""
-SHARED_FROM = 200
-"""Rows from which products on the same rows save more by sharing a sweep than its Python costs."""
+"""Rows up to which products are made as those of small class pairs are, which takes less setting up."""
 SPARE_COLUMNS = 6000
 """A product may share a sweep of twice its own terms and so many more. Its sum then has no more runs than `roundings`
 allows for, since the compiled loops' runs have from 48 to 384 terms."""
@@ -90,16 +87,31 @@ class KernelGram(Gram):
             return engine.sums(self._points, self._rows[rows], self._rows[columns], weights, dtype).T
         return super().product(rows, columns, weights)
 
-    def products(self, rows: Index, segments: Segments, weights: Array) -> Array:
-        is_dear = self._matrix is None and self.rank is None and segments.longest >= SHARED_FROM
-        if not (is_dear and segments.count > 1 and np.array_equal(rows[segments[0]], rows[segments[1]])):
-            return super().products(rows, segments, weights)
+    def products(
+        self, rows: Index, segments: Segments, weights: Array, alike: int = 1, targets: Index | None = None
+    ) -> Array:
+        if self._matrix is not None or self.rank is not None or (alike == 1 and targets is None):
+            return super().products(rows, segments, weights, alike, targets)
+        if targets is not None:
+            return self._sweep(targets, rows, segments, weights).ravel()
+        if segments.longest <= ONE_THREAD_UP_TO and self.compiled() is not None:
+            return super().products(rows, segments, weights, alike)
         sums = np.zeros(len(rows))
-        for _, alike in groupby(map(segments.__getitem__, range(segments.count)), lambda part: rows[part].tobytes()):
-            parts = list(alike)
-            span, shape = slice(parts[0].start, parts[-1].stop), (len(parts), -1)
-            self._shared_products(rows[parts[0]], weights[span].reshape(shape), sums[span].reshape(shape))
+        for k in range(0, segments.count, alike):
+            span, shape = slice(segments.starts[k], segments.starts[k + alike]), (alike, -1)
+            self._shared_products(rows[segments[k]], weights[span].reshape(shape), sums[span].reshape(shape))
         return sums
+
+    def _sweep(self, targets: Index, rows: Index, segments: Segments, weights: Array) -> Array:
+        """Segments x targets, with each kernel value evaluated once."""
+        from scipy.sparse import csr_array
+
+        used, owner = weights.nonzero()[0], np.arange(segments.count).repeat(segments.sizes)
+        if not len(used):
+            return np.zeros((segments.count, len(targets)))
+        columns, places = np.unique(rows[used], return_inverse=True)
+        table = csr_array((weights[used], (places, owner[used])), shape=(len(columns), segments.count))
+        return self.product(targets, columns, table).T
 
     def _shared_products(self, rows: Index, weights: Array, sums: Array) -> None:
         """K[rows, rows] times each row of `weights`, in as few sweeps as their bounds on rounding allow."""

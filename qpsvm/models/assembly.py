@@ -12,12 +12,17 @@ from qpsvm.qp.judge import HARMLESS_FLOOR
 from qpsvm.solving.solutions import Solutions
 
 
+def by_row(task: Task, alpha: Array, y: Array) -> Array:
+    """Each row's coefficient in the f of its QP, before that is divided by rho. `y` is as in a `Sample`."""
+    if task.kind == "regression":
+        halves = alpha.reshape(-1, 2, task.n_rows)
+        return (halves[:, 0] - halves[:, 1]).ravel()
+    return alpha * y if task.kind == "classification" else alpha
+
+
 def expansion_of(task: Task, solutions: Solutions) -> Expansion:
     sample, alpha, (bias, rho) = task.sample, solutions.alpha, FORMULATIONS[task.formulation].read(solutions)
-    if task.kind == "classification":
-        alpha = alpha * sample.y
-    elif task.kind == "regression":
-        alpha = alpha[: task.n_rows] - alpha[task.n_rows :]
+    alpha = by_row(task, alpha, sample.y)
     used, rho = alpha != 0, np.full(len(bias), rho)
     if np.count_nonzero(rho) < len(rho):
         raise no_margin(task, pair := int(rho.argmin()), solutions[pair])

@@ -40,6 +40,15 @@ def _scaling_advice(task: Task) -> str:
     return f"The likely cause is that the features' spreads differ by a factor of {ratio:,.0f}, so scale them first. "
 
 
+def why_unfinished(solutions: list[Solution], request: Request) -> str:
+    limit = "time_limit" if solutions[0].status is Status.TIME_LIMIT else "max_iter"
+    worst = max(solution.certificate.violation for solution in solutions)
+    return (
+        f"{limit}={getattr(request, limit):g} ended the solve at a KKT violation of {worst:.1e}, above "
+        f"tol={request.tol:g}."
+    )
+
+
 def accept(task: Task, request: Request, pair: int, solution: Solution) -> None:
     """Raise unless the solution of that pair is certified, or was ended by the caller's own limit."""
     if solution.certified and not np.all(FORMULATIONS[task.formulation].read(Solutions.of([solution])).rho):

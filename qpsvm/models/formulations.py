@@ -44,6 +44,9 @@ class Sample(NamedTuple):
     segments: Segments
     y: Array
     weights: Array
+    growth: tuple[float, ...] = (0.0,)
+    folds: int = 1
+    """These two are `Batch`'s."""
 
 
 class Reading(NamedTuple):
@@ -60,7 +63,7 @@ def _batch(
     gram, rows, segments, count = sample.gram, sample.rows, sample.segments, sample.segments.count
     place, total = np.arange(len(rows)), np.empty((count, len(totals)))
     if len(p) > len(rows):
-        segments, place = Segments([len(p)]), np.concatenate([place, place])
+        segments, place = Segments(2 * segments.sizes), _twice(place, place, count)
     for equality, each in enumerate(totals):
         total[:, equality] = each
     sizes = np.concatenate([segments.max(upper), np.abs(total[total != 0])])
@@ -76,8 +79,14 @@ def _batch(
         used = upper > 0
         ridge, upper = np.divide(0.5, upper, out=np.zeros(len(p)), where=used), np.where(used, np.inf, 0.0)
     return Batch(
-        gram, rows, sample.segments, segments, place, p, upper, sign, group, total, margin, largest_margin, ridge
-    )
+        gram, rows, sample.segments, segments, place, p, upper, sign, group, total, margin, largest_margin, ridge,
+        sample.growth, sample.folds,
+    )  # fmt: skip
+
+
+def _twice(first: Any, second: Any, count: int) -> Any:
+    """For each of `count` QPs of one size, its part of `first` and then its part of `second`."""
+    return np.concatenate([first.reshape(count, -1), second.reshape(count, -1)], axis=1).ravel()
 
 
 def _bounds(sample: Sample, settings: Settings) -> Array:
@@ -92,7 +101,7 @@ def _c_svc(sample: Sample, settings: Settings) -> Batch:
 
 
 def _nu_svc(sample: Sample, settings: Settings) -> Batch:
-    _, _, segments, y, weights = sample
+    segments, y, weights = sample.segments, sample.y, sample.weights
     positive, negative = segments.sum(weights * (y > 0)), segments.sum(weights * (y < 0))
     half = np.minimum(settings.nu * (positive + negative) / 2, np.minimum(positive, negative))
     return _batch(sample, np.zeros(len(y)), weights.copy(), y, [half, -half], None)
@@ -108,16 +117,17 @@ def _epsilon_svr(sample: Sample, settings: Settings) -> Batch:
 
 
 def _nu_svr(sample: Sample, settings: Settings) -> Batch:
-    half = settings.C * settings.nu * sample.weights.sum() / 2
+    half = settings.C * settings.nu * sample.segments.sum(sample.weights) / 2
     return _regression(sample, settings, 0.0, [half, -half])
 
 
-def _regression(sample: Sample, settings: Settings, epsilon: float, totals: list[float]) -> Batch:
-    y, upper = sample.y, _bounds(sample, settings)
-    p, sign = np.concatenate([epsilon - y, epsilon + y]), np.array([1.0, -1.0]).repeat(len(y))
-    median, spread = median_and_spread(y, sample.weights)
-    margin = spread or epsilon or abs(median) or 1.0
-    return _batch(sample, p, np.concatenate([upper, upper]), sign, totals, margin, settings.loss)
+def _regression(sample: Sample, settings: Settings, epsilon: float, totals: list[Any]) -> Batch:
+    y, upper, count = sample.y, _bounds(sample, settings), sample.segments.count
+    p, sign = _twice(epsilon - y, epsilon + y, count), _twice(ones := np.ones(len(y)), -ones, count)
+    folds = map(sample.segments.__getitem__, range(0, count, len(sample.growth)))
+    figures = (median_and_spread(y[fold], sample.weights[fold]) for fold in folds)
+    margin = min(spread or epsilon or abs(median) or 1.0 for median, spread in figures)
+    return _batch(sample, p, _twice(upper, upper, count), sign, totals, margin, settings.loss)
 
 
 def _check_nu(settings: Settings, class_sizes: Array) -> None:

@@ -7,13 +7,13 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from inspect import signature
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm import memory
-from qpsvm._util.arrays import Index, as_matrix, as_vector, number, sum_by, to_dense
+from qpsvm._util.arrays import Array, Index, as_matrix, as_vector, number, read_only, sum_by, to_dense
 from qpsvm._util.segments import Segments
 from qpsvm.errors import InputError
 from qpsvm.kernel.functions import make_kernel, weighted_variance
@@ -24,6 +24,29 @@ from qpsvm.models.formulations import FORMULATIONS, LOSSES, Sample, Settings, ta
 from qpsvm.models.labels import as_labels, class_weights, encode, row_weights
 from qpsvm.qp.batch import Batch
 from qpsvm.qp.problem import QP
+
+ONE_PAIR = read_only(np.array([[0, 1]]))
+
+
+class Series(NamedTuple):
+    """The QPs that are made of each of a task's own: for each fold, a chain over some values of C."""
+
+    C: tuple[float, ...]
+    """In rising order. Several must all be finite."""
+    weights: Array | None = None
+    """Folds x rows, which is zero for a row that is held out. None is one fold, with the task's own weights."""
+
+    @property
+    def folds(self) -> int:
+        return 1 if self.weights is None else len(self.weights)
+
+    def fold(self, number: int) -> Array:
+        assert self.weights is not None
+        return self.weights[number]
+
+    @property
+    def size(self) -> int:
+        return self.folds * len(self.C)
 
 
 class Task:
@@ -57,11 +80,13 @@ class Task:
             raise InputError(f"Unknown formulation {formulation!r}. Use one of {', '.join(FORMULATIONS)}.")
         self.formulation, self.kind = formulation, FORMULATIONS[formulation].kind
         nu, epsilon = number(nu, "nu", 0, 1, "(]"), number(epsilon, "epsilon", 0, ends="[)")
-        self.settings = Settings(self._checked_C(C), nu, epsilon, *self._checked_primal(intercept, loss))
+        self.settings = Settings(self.checked_C(C), nu, epsilon, *self._checked_primal(intercept, loss))
         self.feature_names = names_of(X)
         self.points = Points(as_matrix(X))
         self.n_rows, self.n_features = self.points.n, self.points.d
         self.weights = given = row_weights(sample_weight, self.n_rows)
+        self.sample_weight = given
+        """`weights` without those of the classes."""
         self._read_targets(y, class_weight)
         if class_weight is not None:
             given = given * (self.weights > 0)
@@ -76,9 +101,10 @@ class Task:
             kernel, gamma, degree, coef0, lambda: weighted_variance(self.points, self.shift, given), self.n_features
         )
         self.gram = self._gram()
-        self._stored: Sample | None = None
+        self.stored: tuple[Gram, Index | None] | None = None
+        """The operator that holds the dense K, if there is one, and the training rows' places in it, if they moved."""
 
-    def _checked_C(self, C: Any) -> float:
+    def checked_C(self, C: Any) -> float:
         return number(C, "C", 0, ends="()" if FORMULATIONS[self.formulation].needs_finite_C else "(]")
 
     def _checked_primal(self, intercept: Any, loss: Any) -> tuple[bool, str]:
@@ -94,12 +120,14 @@ class Task:
 
     def _read_targets(self, y: Any, class_weight: Any) -> None:
         self.classes: NDArray[Any] | None = None
-        self.sides: Index = np.array([[0, 1]])
+        self.sides: Index = ONE_PAIR
         """`pairs`, as an array."""
         self.offset = 0.0
         """What was taken from the regression targets."""
         self.y: NDArray[Any] = np.empty(0)
         """Each row's class number, or its target less `offset`."""
+        self.targets: NDArray[Any] = self.y
+        """The labels or targets as they were given."""
         if self.kind != "classification" and class_weight is not None:
             raise InputError(f"class_weight needs classes, and {self.formulation} has none. Use sample_weight.")
         if self.kind == "outliers":
@@ -111,16 +139,20 @@ class Task:
             if (largest := np.abs(y).max()) > 1e100:
                 raise InputError(f"y reaches {largest:g}, too large for float64 to square and sum. Scale the targets.")
             self.offset = target_offset(y, self.weights) if self.settings.intercept else 0.0
-            self.y = y - self.offset
+            self.targets, self.y = y, y - self.offset
             return
-        labels = as_labels(y, self.n_rows)
+        self.targets, self._class_weight = as_labels(y, self.n_rows), class_weight
+        self._read_classes()
+
+    def _read_classes(self) -> None:
+        labels, class_weight = self.targets, self._class_weight
         self.classes, self.y = encode(labels, self.weights)
         if class_weight is not None:
             self.weights = (
                 self.weights * class_weights(class_weight, labels, self.classes, self.y, self.weights)[self.y]
             )
             self.classes, self.y = encode(labels, self.weights)
-        k = len(self.classes)
+        k, self.sides = len(self.classes), ONE_PAIR
         if k > 2:
             memory.require(
                 k * (1000 * k + 40 * self.n_rows),
@@ -175,20 +207,36 @@ class Task:
 
     def store(self) -> None:
         """Compute the dense K, for all QPs to share. Its rows go class by class, so that a pair's lie together."""
-        sample = self.sample
-        if sample.segments.count == 1:
-            self._stored = sample._replace(gram=self.gram.stored())
+        if len(self.sides) == 1:
+            self.stored = self.gram.stored(), None
         else:
             order = self.y.argsort(kind="stable")
-            self._stored = sample._replace(gram=self.gram.take(order).stored(), rows=order.argsort()[sample.rows])
+            self.stored = self.gram.take(order).stored(), order.argsort()
 
-    def batch(self, first: int = 0, last: int | None = None) -> Batch:
-        """The QPs of the entries of `pairs` from `first` up to `last`."""
-        gram, rows, segments, y, weights = self._stored or self.sample
+    def on_gram(self, rows: Index) -> tuple[Gram, Index]:
+        """The operator that the QPs are on, and the places there of some training rows."""
+        gram, places = self.stored or (self.gram, None)
+        if places is None:
+            return gram, rows
+        return (gram, places[rows]) if len(self.sides) > 1 else (self.gram, rows)  # A lone QP needs its rows in order.
+
+    def batch(self, first: int = 0, last: int | None = None, series: Series | None = None) -> Batch:
+        """The QPs of the entries of `pairs` from `first` up to `last`, or for each of those its `series`."""
+        (_, rows, segments, y, weights, _, _), settings = self.sample, self.settings
         if last is not None and last - first < segments.count:
             own = slice(segments.starts[first], segments.starts[last])
             rows, segments, y, weights = rows[own], Segments(segments.sizes[first:last]), y[own], weights[own]
-        return FORMULATIONS[self.formulation].build(Sample(gram, rows, segments, y, weights), self.settings)
+        if series is None:
+            return FORMULATIONS[self.formulation].build(Sample(*self.on_gram(rows), segments, y, weights), settings)
+        fold, link = np.divmod(np.arange(segments.count * series.size) % series.size, len(series.C))
+        segments, entries = segments.take(np.arange(segments.count).repeat(series.size))
+        rows, y, C = rows[entries], y[entries], np.array(series.C)
+        weights = weights[entries] if series.weights is None else series.weights[segments.each(fold), rows]
+        if len(C) > 1:  # Every formulation multiplies C by the weights.
+            with np.errstate(over="ignore"):
+                weights *= segments.each(C[link])
+        sample = Sample(*self.on_gram(rows), segments, y, weights, (0.0, *(C[1:] / C[:-1]).tolist()), series.folds)
+        return FORMULATIONS[self.formulation].build(sample, replace(settings, C=1.0 if len(C) > 1 else series.C[0]))
 
     def qp(self, pair: int = 0) -> QP:
         """The QP of one entry of `pairs`, whose second class is the positive one."""
@@ -198,8 +246,27 @@ class Task:
     def with_C(self, C: float) -> Task:
         """The same task at another C."""
         task = copy(self)
-        task.settings = replace(self.settings, C=self._checked_C(C))
+        task.settings = replace(self.settings, C=self.checked_C(C))
         return task
+
+    def weighted(self, weights: Array) -> Task:
+        """The same task, with these in the place of its `weights`."""
+        task = copy(self)
+        for name in ("pairs", "sample"):
+            vars(task).pop(name, None)
+        task.weights = weights
+        return task
+
+    def counting(self, counts: Array) -> Task:
+        """The same task and kernel, with each row taken so many times. It lacks any class that is left no weight."""
+        task = self.weighted(self.sample_weight * counts)
+        task.sample_weight = task.weights
+        if self.classes is not None:
+            task._read_classes()
+        return task
+
+    def has_classes_of(self, other: Task) -> bool:
+        return self.classes is None or np.array_equal(self.classes, other.classes)  # type: ignore[arg-type]
 
 
 OPTIONS = tuple(name for name, p in signature(Task).parameters.items() if p.kind is p.KEYWORD_ONLY)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, Index, frozen
+from qpsvm._util.arrays import Array, Index, Mask, frozen
 from qpsvm._util.segments import Segments
 from qpsvm.kernel.gram import Gram
 
@@ -56,28 +56,25 @@ class Batch:
     ridge: Array | None = None
     growth: tuple[float, ...] = (0.0,)
     """The QPs come in chains of this length, which differ only in C. Each entry is a C over the one before it."""
-
-    @classmethod
-    def chained(cls, batches: list[Batch], values: list[float]) -> Batch:
-        """From the same QPs at some `values` of C."""
-        if len(batches) == 1:
-            return batches[0]
-        head = batches[0]
-        qp, link = np.divmod(np.arange(len(head) * len(batches)), len(batches))
-        (row_segments, rows), (segments, variables) = head.row_segments.take(qp), head.segments.take(qp)
-        place = head.place[variables] + segments.each(row_segments.starts[:-1] - head.row_segments.starts[qp])
-        at = segments.each(link), variables
-        return cls(
-            head.gram, head.rows[rows], row_segments, segments, place, head.p[variables],
-            np.array([each.upper for each in batches])[at], head.sign[variables], head.group[variables],
-            np.array([each.total for each in batches])[link, qp], head.margin, head.largest_margin[qp],
-            None if head.ridge is None else np.array([each.ridge for each in batches])[at],
-            (0.0, *np.divide(values[1:], values[:-1]).tolist()),
-        )  # fmt: skip
+    folds: int = 1
+    """So many chains in turn have the same rows, and differ in their weights."""
 
     @property
     def chain(self) -> int:
         return len(self.growth)
+
+    @property
+    def alike(self) -> int:
+        """How many QPs in turn have the same rows."""
+        return self.folds * self.chain
+
+    def in_any_fold(self, marked: Mask) -> Mask:
+        """The entries of `rows` that are `marked` for any of the QPs that are alike."""
+        if self.alike == 1:
+            return marked
+        parts, heads = self.row_segments, Segments(self.row_segments.sizes[:: self.alike])
+        places = heads.take(np.arange(parts.count) // self.alike)[1]
+        return (np.bincount(places, marked) > 0)[places]
 
     def __len__(self) -> int:
         return self.segments.count

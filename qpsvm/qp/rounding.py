@@ -55,11 +55,12 @@ def first_pass(batch: Batch, alpha: Array) -> tuple[Gradient, Array]:
         repeats = parts.max(sum_by(place, in_support, len(rows)))
     weights, norms = sum_by(place, batch.sign * alpha, len(rows)), gram.row_norm[rows]
     if twins is None and np.count_nonzero(batch.upper) == len(alpha):
-        sums = gram.products(rows, parts, weights)
+        sums = gram.products(rows, parts, weights, batch.alike)
     else:
         used = np.bincount(place, in_support | (batch.upper > 0), len(rows)) > 0
-        rows, parts, sums, norms = rows[used], Segments(parts.sum(used)), np.zeros(len(used)), norms * used
-        sums[used] = gram.products(rows, parts, weights[used])
+        norms, used = norms * used, batch.in_any_fold(used)
+        rows, parts, sums = rows[used], Segments(parts.sum(used)), np.zeros(len(used))
+        sums[used] = gram.products(rows, parts, weights[used], batch.alike)
     roundings = gram.roundings(rows, parts, segments.sum(in_support), repeats)
     values, error, facts = np.empty(len(alpha)), np.empty(len(alpha)), np.empty((4, len(batch)))
     of_rows = frozen(place, np.intp), sums, norms

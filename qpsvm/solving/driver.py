@@ -17,7 +17,7 @@ from qpsvm.qp.feasibility import feasible_start
 from qpsvm.qp.problem import QP
 from qpsvm.solving.admission import check_capable
 from qpsvm.solving.attempts import Job, Outcome
-from qpsvm.solving.progress import reporter
+from qpsvm.solving.progress import of_a_solve, reporter
 from qpsvm.solving.protocol import Answer, Backend, BackendLike, Claim, Progress, Request
 from qpsvm.solving.refine import is_futile
 from qpsvm.solving.registry import DEFAULT, get_backend
@@ -91,9 +91,9 @@ def checked_request(tol: Any, max_iter: Any, time_limit: Any, refine: bool = Tru
     )
 
 
-def watching(progress: ProgressLike) -> AbstractContextManager[Callable[[Progress], None] | None]:
+def watching(progress: Any, describe: Callable[[Any], str] = of_a_solve) -> AbstractContextManager[Any]:
     """What is to be given each `Progress`: the caller's function, a line on the terminal, or nothing."""
-    return reporter(True) if progress and not callable(progress) else nullcontext(progress or None)  # type: ignore[arg-type]
+    return reporter(True, describe) if progress and not callable(progress) else nullcontext(progress or None)
 
 
 def refusal(job: Job, backend: Backend) -> Outcome | None:

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from qpsvm.solving.protocol import Progress
 
@@ -14,14 +15,18 @@ QUIET_SECONDS = 0.5  # A fit that ends sooner would only flicker.
 REDRAW_SECONDS = 0.2  # Slow enough to read.
 
 
+def of_a_solve(state: Progress) -> str:
+    return f"KKT violation {state.violation:.1e} (target {state.target:.0e})  {state.n_support:,} support vectors"
+
+
 @contextmanager
-def reporter(enabled: bool) -> Iterator[Callable[[Progress], None] | None]:
+def reporter(enabled: bool, describe: Callable[[Any], str] = of_a_solve) -> Iterator[Callable[[Any], None] | None]:
     """Yield a callback that any thread may call, or None unless a terminal or a notebook is watching."""
     stream = sys.stderr
     if not enabled or stream is None or not (stream.isatty() or type(stream).__module__.startswith("ipykernel")):
         yield None
         return
-    latest: deque[Progress] = deque(maxlen=1)
+    latest: deque[Any] = deque(maxlen=1)
     done = threading.Event()
     start = time.monotonic()
 
@@ -29,7 +34,7 @@ def reporter(enabled: bool) -> Iterator[Callable[[Progress], None] | None]:
     def draw() -> None:
         width = 0
         while not done.wait(REDRAW_SECONDS if width else QUIET_SECONDS):
-            line = _describe(latest[-1] if latest else None, time.monotonic() - start)
+            line = f"{time.monotonic() - start:5.1f} s  {describe(latest[-1]) if latest else 'solving'}"
             line = line[: max(shutil.get_terminal_size().columns - 1, 1)]
             width = max(width, len(line))
             print(f"\r{line:{width}}", end="", file=stream, flush=True)
@@ -43,12 +48,3 @@ def reporter(enabled: bool) -> Iterator[Callable[[Progress], None] | None]:
     finally:
         done.set()
         thread.join()
-
-
-def _describe(state: Progress | None, seconds: float) -> str:
-    if state is None:
-        return f"{seconds:5.1f} s  solving"
-    return (
-        f"{seconds:5.1f} s  KKT violation {state.violation:.1e} (target {state.target:.0e})  "
-        f"{state.n_support:,} support vectors"
-    )

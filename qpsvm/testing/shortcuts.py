@@ -52,13 +52,12 @@ LOWERED: dict[str, Any] = {
     "qpsvm_backends._decomposition.small.batch.FRESH": 0,
     "qpsvm_backends._decomposition.small.batch.FEWEST_FRESH": 4,
     "qpsvm_backends._decomposition.small.batch.THREADED_FROM": 0,
-    "qpsvm.models.fitting.BATCH_ROWS": 50,
-    "qpsvm.models.fitting.FEWEST_EACH": 1,
+    "qpsvm.models.training.BATCH_ROWS": 50,
+    "qpsvm.models.training.FEWEST_EACH": 1,
     "qpsvm.kernel.gram.LONG_PIECE": 50,
     "qpsvm.kernel.on_rows.ONE_THREAD_UP_TO": 10,
-    "qpsvm.kernel.on_rows.SHARED_FROM": 10,
     "qpsvm.kernel.on_rows.SPARE_COLUMNS": 0,
-    "qpsvm.models.fitting.LONGEST_CHAIN": 4,
+    "qpsvm.models.training.LONGEST_CHAIN": 4,
     "qpsvm.models.sharing.MOST_ROWS_ALONE": 10,
 }
 

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import qpsvm
 from qpsvm.kernel.on_rows import KernelGram
-from qpsvm.models import fitting, sharing
+from qpsvm.models import fitting, sharing, training
 from qpsvm.testing import Oracle
 from qpsvm.testing.shortcuts import lowered
 from qpsvm_backends.smo import Smo
@@ -60,8 +60,8 @@ def test_neither_sharing_nor_the_size_of_a_batch_changes_the_model(layout, eithe
     X, y = blobs(400, 12)
     expected = qpsvm.fit(X, y, "cvxopt", gamma=0.1).decision_function(X, "ovo")
     whole = qpsvm.fit(layout(X), y, gamma=0.1)
-    monkeypatch.setattr(fitting, "BATCH_ROWS", 400)
-    monkeypatch.setattr(fitting, "FEWEST_EACH", 1)
+    monkeypatch.setattr(training, "BATCH_ROWS", 400)
+    monkeypatch.setattr(training, "FEWEST_EACH", 1)
     for model in whole, qpsvm.fit(layout(X), y, gamma=0.1), qpsvm.path(layout(X), y, [0.3, 1], gamma=0.1)[1]:
         assert_allclose(model.decision_function(X, "ovo"), expected, atol=1e-7)
 

@@ -62,9 +62,9 @@ class _Counting:
         charge(self, len(rows) * len(columns) * (self.rank is None))
         return self._base.product(rows, columns, *weights, **named)
 
-    def products(self, rows: Index, segments: Segments, weights: Array) -> Array:
+    def products(self, rows: Index, segments: Segments, weights: Array, alike: int = 1) -> Array:
         charge(self, segments.sizes @ segments.sum(weights != 0) * (self.rank is None))
-        return self._base.products(rows, segments, weights)
+        return self._base.products(rows, segments, weights, alike)
 
     def dense(self) -> Array:
         charge(self, self.n**2)

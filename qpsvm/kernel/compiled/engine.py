@@ -14,7 +14,7 @@ from qpsvm._util import threads
 from qpsvm._util.arrays import Array, Index, frozen, read_only
 from qpsvm._util.segments import Segments
 from qpsvm.kernel.compiled import loops
-from qpsvm.kernel.compiled.rows import AT_ONCE, STORED, WIDTH, Source, fill, products
+from qpsvm.kernel.compiled.rows import AT_ONCE, COLUMNS, STORED, WIDTH, Source, fill, products
 from qpsvm.kernel.compiled.simd import BYTES
 from qpsvm.kernel.functions import DENSE_SPREAD, Kernel
 from qpsvm.kernel.points import Points
@@ -93,16 +93,22 @@ def _by_feature(values: Array, slots: NDArray[np.int32], ends: Index, depth: int
     return Layout(listed.data, listed.indices.astype(np.int32), listed.indptr.astype(np.intp))
 
 
-def segment_products(source: Source, linear: bool, rows: Index, segments: Segments, weights: Array) -> Array:
-    """For each segment of `rows`, K[segment, segment] @ its weights. A `linear` kernel goes through w."""
-    sums, longest = np.empty(len(rows)), segments.longest
-    entries = len(rows) * (1 if linear else np.count_nonzero(weights) / segments.count) * (segments.count > 1)
-    arguments = source, linear, frozen(rows, np.intp), segments.starts, weights, sums
+def segment_products(
+    source: Source, linear: bool, rows: Index, segments: Segments, weights: Array, alike: int, targets: Index | None
+) -> Array:
+    """`Gram.products`. A `linear` kernel goes through w."""
+    longest = segments.longest if targets is None else len(targets)
+    sums = np.empty(len(rows) if targets is None else segments.count * longest)
+    entries = len(sums) * (1 if linear else np.count_nonzero(weights) / segments.count) * (segments.count > 1)
+    arguments = (
+        source, linear, frozen(rows, np.intp), segments.starts, alike, weights,
+        frozen(_NO_INDEX if targets is None else targets, np.intp), -(-longest // COLUMNS), sums,
+    )  # fmt: skip
 
     def some(space: Array, strip: Array, progress: Index, budget: float) -> bool:
-        return products(*arguments, space, strip, np.empty(AT_ONCE, np.intp), progress, budget)
+        return products(*arguments, space, strip, np.empty(4 * AT_ONCE, np.intp), progress, budget)
 
-    _in_strips(some, source, longest, entries)
+    _in_strips(some, source, min(longest, COLUMNS), entries, alike)
     return sums
 
 
@@ -112,10 +118,10 @@ def whole_matrix(source: Source, n: int) -> Array:
     return K
 
 
-def _in_strips(some: Callable[..., bool], source: Source, longest: int, entries: float) -> None:
+def _in_strips(some: Callable[..., bool], source: Source, longest: int, entries: float, more_rows: int = 0) -> None:
     """Call a loop of `rows.py` until it is done, on as many threads as so many `entries` are worth."""
     cost, progress = 8 * (OVERHEAD + source.d * (source.term != STORED)), np.zeros(1, np.intp)
-    strip = (AT_ONCE + 1) * (padded(longest, np.float64) + WIDTH)
+    strip = (AT_ONCE + more_rows) * (padded(longest, np.float64) + WIDTH)
     workers = threads.count() if entries * cost >= THREADED_FROM else 1
 
     def run(_: int) -> None:

@@ -17,6 +17,8 @@ STORED = -1
 WIDTH = BYTES // 8
 AT_ONCE = 4 * GROUP
 """The most rows in one call of `evaluate`."""
+COLUMNS = 512
+"""The sums of each product that are made at a time, so that those of dozens of products stay in an L2 cache."""
 
 
 class Source(NamedTuple):
@@ -61,17 +63,17 @@ def bind(source: Source, rows: Any, space: Any) -> None:
 
 @nested
 def evaluate(source: Source, rows: Any, space: Any, wanted: Any, out: Any, stride: int) -> None:
-    """Write K[rows[wanted], rows] of the bound part into the flat `out`, whose rows are `stride` long, and padded."""
+    """Write K[wanted, rows], for the bound `rows`, into the flat `out`, whose rows are `stride` long, and padded."""
     d, count = source.d, len(wanted)
     if source.term == STORED:
         for j in range(count):
-            first, to = rows[wanted[j]] * d, out[j * stride : j * stride + len(rows)]
+            first, to = wanted[j] * d, out[j * stride : j * stride + len(rows)]
             for at in range(len(to)):
                 to[at] = item(source.values, first + item(rows, at))
         return
     features = space[len(space) - AT_ONCE * d :]
     for j in range(count + -count % GROUP):
-        first, to = rows[wanted[min(j, count - 1)]] * d, features[j * d : (j + 1) * d]
+        first, to = wanted[min(j, count - 1)] * d, features[j * d : (j + 1) * d]
         for k in range(len(to)):
             to[k] = item(source.values, first + k)
     for at in range(0, len(rows), WIDTH):
@@ -79,7 +81,7 @@ def evaluate(source: Source, rows: Any, space: Any, wanted: Any, out: Any, strid
         dense_sums(source.term, space, panel, d, features, 0, count)
         bias = load(panel, d * WIDTH)
         for j in range(count):
-            k = load(space, j * WIDTH) * source.gain + (bias + item(source.source_bias, item(rows, item(wanted, j))))
+            k = load(space, j * WIDTH) * source.gain + (bias + item(source.source_bias, item(wanted, j)))
             store(space, j * WIDTH, k)
         apply_shape(source.shape, source.degree, space, count)
         for j in range(count):
@@ -112,74 +114,102 @@ def fill(source: Source, rows: Any, space: Any, strip: Any, K: Any, progress: An
 
 
 @inline
-def _add_rows(total: Any, K: Any, stride: int, weights: Any, wanted: Any) -> None:
-    for at in range(0, stride, WIDTH):
-        part = load(K, at) * item(weights, item(wanted, 0))
-        for j in range(1, len(wanted)):
-            part = part + load(K, j * stride + at) * item(weights, item(wanted, j))
+def _add_rows(total: Any, K: Any, stride: int, weights: Any, places: Any, work: Any) -> None:
+    """Add the rows of K to `total`, each times the weight at its place."""
+    offsets, used = work[:AT_ONCE], work[AT_ONCE:]
+    count = 0
+    for j in range(len(places)):
+        offsets[count], used[count] = j * stride, places[j]
+        count += item(weights, item(places, j)) != 0
+    for at in range(0, len(total) if count else 0, WIDTH):
+        part = load(K, item(offsets, 0) + at) * item(weights, item(used, 0))
+        for j in range(1, count):
+            part = part + load(K, item(offsets, j) + at) * item(weights, item(used, j))
         store(total, at, load(total, at) + part)
 
 
 @unordered
 def _whole_products(K: Any, weights: Any, sums: Any, run: Any) -> None:
     n, count = len(weights), 0
-    for i in range(n):
+    for i in range(len(sums)):
         sums[i] = run[i] = 0.0
     for j in range(n):
-        for i in range(n if weights[j] != 0 else 0):
+        for i in range(len(sums) if weights[j] != 0 else 0):
             run[i] += weights[j] * item(K, j * n + i)
         count += weights[j] != 0
         if count == RUN or j == n - 1:
-            for i in range(n):
+            for i in range(len(sums)):
                 sums[i], run[i] = sums[i] + run[i], 0.0
             count = 0
 
 
 @unordered
-def _linear_products(source: Source, rows: Any, weights: Any, sums: Any, w: Any) -> None:
+def _linear_products(source: Source, rows: Any, weights: Any, targets: Any, sums: Any, w: Any) -> None:
     for k in range(len(w)):
         w[k] = 0.0
     for j in range(len(rows)):
         for k in range(len(w) if weights[j] != 0 else 0):
             w[k] += weights[j] * item(source.values, rows[j] * len(w) + k)
-    for j in range(len(rows)):
+    for j in range(len(targets)):
         total = 0.0
         for k in range(len(w)):
-            total += w[k] * item(source.values, rows[j] * len(w) + k)
+            total += w[k] * item(source.values, targets[j] * len(w) + k)
         sums[j] = total
 
 
-@compiled
-def products(source: Source, linear: bool, rows: Any, starts: Any, weights: Any, sums: Any, space: Any, K: Any,
-             wanted: Any, progress: Any, budget: float) -> bool:  # fmt: skip
-    """For each segment of `rows`, K[segment, segment] @ its weights. `K` has room for AT_ONCE + 1 padded rows.
+@inline
+def _shared_products(source: Source, rows: Any, weights: Any, targets: Any, sums: Any, apart: int, space: Any, K: Any,
+                     work: Any) -> None:  # fmt: skip
+    """For up to COLUMNS `targets`. The products' weights are end to end, and their sums begin so far `apart`."""
+    n, stride, count = len(rows), stride_of(len(targets), WIDTH), 0
+    alike, wanted, places = len(weights) // n, work[:AT_ONCE], work[AT_ONCE : 2 * AT_ONCE]
+    totals = K[AT_ONCE * stride : (AT_ONCE + alike) * stride]
+    for at in range(len(totals)):
+        totals[at] = 0.0
+    bind(source, targets, space)
+    for j in range(n):
+        wanted[count], places[count], each = rows[j], j, alike - 1
+        while each and item(weights, each * n + j) == 0:
+            each -= 1
+        count += item(weights, each * n + j) != 0
+        if count == AT_ONCE or (count and j == n - 1):
+            evaluate(source, targets, space, wanted[:count], K, stride)
+            for each in range(alike):
+                total = totals[each * stride : each * stride + len(targets)]
+                _add_rows(total, K, stride, weights[each * n :], places[:count], work[2 * AT_ONCE :])
+            count = 0
+    for each in range(alike):
+        to = sums[each * apart : each * apart + len(targets)]
+        for at in range(len(to)):
+            to[at] = item(totals, each * stride + at)
 
-    Threads share `progress`, the count of segments begun. Returns whether it stopped for its `budget` of entries.
+
+@compiled
+def products(source: Source, linear: bool, rows: Any, starts: Any, alike: int, weights: Any, targets: Any, pieces: int,
+             sums: Any, space: Any, K: Any, work: Any, progress: Any, budget: float) -> bool:  # fmt: skip
+    """For each segment of `rows`, K[targets, segment] @ its weights. Without `targets`, each has its own rows.
+
+    So many segments in turn are `alike` in their rows, and their targets are taken in up to so many `pieces`.
+    `K` has room for AT_ONCE + `alike` padded rows of one piece, and `work` for 4 AT_ONCE indices.
+    Threads share `progress`, the count of pieces begun. Returns whether it stopped for its `budget` of entries.
     """
     while budget > 0:
-        k = add_atomically(progress, 0, 1)
+        number = add_atomically(progress, 0, 1)
+        k, piece = number // pieces * alike, number % pieces
         if k >= len(starts) - 1:
             return False
-        own, own_weights = rows[starts[k] : starts[k + 1]], weights[starts[k] : starts[k + 1]]
-        budget -= len(own) * len(own)
+        own, own_weights = rows[starts[k] : starts[k + 1]], weights[starts[k] : starts[k + alike]]
+        to, own_sums = (targets, sums[k * len(targets) :]) if len(targets) else (own, sums[starts[k] :])
+        part = to[piece * COLUMNS : (piece + 1) * COLUMNS]
+        budget -= len(own) * len(part)
         if linear and source.term == DOT:
-            _linear_products(source, own, own_weights, sums[starts[k] :], space[: source.d])
-            continue
-        if source.term == STORED and len(own) == source.d:
-            _whole_products(source.values, own_weights, sums[starts[k] :], K)
-            continue
-        stride, count = stride_of(len(own), WIDTH), 0
-        total = K[AT_ONCE * stride : (AT_ONCE + 1) * stride]
-        for at in range(stride):
-            total[at] = 0.0
-        bind(source, own, space)
-        for j in range(len(own)):
-            wanted[count] = j
-            count += own_weights[j] != 0
-            if count == AT_ONCE or (count and j == len(own) - 1):
-                evaluate(source, own, space, wanted[:count], K, stride)
-                _add_rows(total, K, stride, own_weights, wanted[:count])
-                count = 0
-        for at in range(len(own)):
-            sums[starts[k] + at] = total[at]
+            for each in range(alike if piece == 0 else 0):
+                w = space[: source.d]
+                _linear_products(source, own, own_weights[each * len(own) :], to, own_sums[each * len(to) :], w)
+        elif source.term == STORED and len(own) == source.d and alike == 1 and not len(targets):
+            if len(part):
+                first = piece * COLUMNS
+                _whole_products(source.values[first:], own_weights, own_sums[first : first + len(part)], K)
+        elif len(part):
+            _shared_products(source, own, own_weights, part, own_sums[piece * COLUMNS :], len(to), space, K, work)
     return True

@@ -30,6 +30,8 @@ MOST_ROWS = 2000
 """Beyond so many, shrinking, float32 and threads within a QP save more than Python's rounds cost."""
 AMONG_OTHERS = 2
 """The factor on that for a class pair, whose neighbours keep the other threads busy."""
+MOST_STORED = 8192
+"""The same for folds on a stored K."""
 THREADED_FROM = 600
 """Variables, over all QPs, from which a second thread pays for waking it. Each takes some 0.5 microseconds."""
 CHUNK_VARIABLES, FEWEST_CHUNKS = 256, 16
@@ -49,7 +51,9 @@ Results = tuple[Array, Mask, Index]
 
 def takes(batch: Batch, most_variables: int) -> Mask:
     """Which of the QPs are small enough, and bounded."""
-    most_rows = MOST_ROWS * (AMONG_OTHERS if len(batch) > batch.chain else 1)
+    most_rows = MOST_ROWS * (AMONG_OTHERS if len(batch) > batch.alike else 1)
+    if batch.folds > 1 and batch.gram.held() is not None:
+        most_rows = max(most_rows, MOST_STORED)
     taken = ~batch.may_be_unbounded & (batch.row_segments.sizes <= most_rows) & (batch.segments.sizes <= most_variables)
     variables = _longest(batch.segments, taken)
     if not variables or batch.gram.compiled() is None or not memory.fits(peak_bytes(variables, variables)):
@@ -71,6 +75,7 @@ def solve(batch: Batch, taken: Mask, request: Request, answers: Answers, pivots:
 def rules_for(batch: Batch, variables: int, request: Request, pivots: bool = True) -> Rules:
     chain, chunk = batch.chain, min(CHUNK_VARIABLES // variables, len(batch) // FEWEST_CHUNKS)
     is_lone_chain = len(batch.rows) == chain * batch.gram.n and len(batch) == chain
+    unit = batch.alike if len(batch) > batch.alike else chain
     return Rules(
         variables=variables,
         gap=request.tol * (GAP_PER_TOL if request.refined else 1),
@@ -80,7 +85,8 @@ def rules_for(batch: Batch, variables: int, request: Request, pivots: bool = Tru
         polish_up_to=attempts.POLISH_UP_TO,
         finish_up_to=refine.WORTH_FINISHING,
         rank=batch.gram.rank if batch.gram.rank and batch.ridge is None else variables,
-        chunk=LINKS if is_lone_chain else chain * max(chunk // chain, 1),
+        chunk=LINKS if is_lone_chain else unit * max(chunk // unit, 1),
+        alike=batch.alike,
         fresh=float(FRESH),
         fewest_fresh=FEWEST_FRESH,
     )

@@ -17,7 +17,7 @@ def fetch(source: Source, own: Any, rows: Rows, variables: Any, size: int, space
     for place in range(size):
         row = rows.of[variables[place]]
         if rows.slot[row] < 0:
-            rows.slot[row], wanted[count] = before + count, row
+            rows.slot[row], wanted[count] = before + count, own[row]
             count += 1
     for done in range(0, count, AT_ONCE):
         part = wanted[done : min(done + AT_ONCE, count)]

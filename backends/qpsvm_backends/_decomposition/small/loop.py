@@ -59,9 +59,10 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
                     floats[at.SPARE :])  # fmt: skip
         if is_new:
             link = k % len(problems.growth)
-            if link and k % rules.chunk and problems.solved[k - 1]:  # This thread still has that QP's rows of K.
+            if link and k % rules.chunk and problems.solved[k - 1]:
                 carry(qps, k, k + 1, problems.growth[link], problems.alpha[first - n :], problems.alpha)
-            else:
+            if state[at.BOUND] != k // rules.alike + 1:  # Otherwise this thread has the rows of K of a QP like it.
+                state[at.BOUND] = k // rules.alike + 1
                 bind(source, own, space.panels)
                 state[at.FETCHED] = 0.0
                 for row in range(len(own)):

@@ -95,7 +95,9 @@ def _load_block(source: Source, own: Any, rows: Rows, space: Space, size: int, n
         bind(source, space.part[:size], space.part_panels)
     for done in range(0, count, AT_ONCE):
         some, wide = wanted[done : min(done + AT_ONCE, count)], size + -size % WIDTH
-        evaluate(source, space.part[:size], space.part_panels, some, space.strip, wide)
+        for k in range(len(some)):
+            space.indices[at.OTHERS, k] = space.part[some[k]]
+        evaluate(source, space.part[:size], space.part_panels, space.indices[at.OTHERS, : len(some)], space.strip, wide)
         for k in range(len(some)):
             _write_row(space, some[k], space.strip[k * wide : k * wide + size], rows.ridge[members[some[k]]])
     state[at.EVALUATED] += count * size

@@ -22,15 +22,16 @@ GROUP, ROW, SLOT, ACTIVE, MEMBERS, OTHERS, WANTED, IN_BLOCK, COLUMNS, PART = ran
 """The rows of `Space.indices`. COLUMNS holds the members' rows, and PART those as rows of K."""
 
 # The entries of `Space.state`.
-CURRENT, FETCHED, EVALUATED, BEGUN = range(4)
-"""The QP that the thread is on, its rows at hand, the thread's kernel values so far, and whether the QP has begun."""
-STEPS, VIOLATION, TOLERANCE = range(4, 7)
+CURRENT, BOUND, FETCHED, EVALUATED, BEGUN = range(5)
+"""The QP that the thread is on; whose rows of K it has, counting those alike from 1, and how many; its kernel values so
+far; and whether the QP has begun."""
+STEPS, VIOLATION, TOLERANCE = range(5, 8)
 """Its SMO steps, and two figures in margins."""
-LOWEST, IDLE, CRAWLED = range(7, 10)
+LOWEST, IDLE, CRAWLED = range(8, 11)
 """SMO's record: the violation when it last halved, the rounds since, and the nanoseconds of steps beyond the usual."""
-LOADED, STRIDE, SCALE = range(10, 13)
+LOADED, STRIDE, SCALE = range(11, 14)
 """The float32 block: its variables, the room in each row, and what its entries are to be multiplied by."""
-PIVOTING, TURNS, POLISHED, FIELDS = range(13, 17)
+PIVOTING, TURNS, POLISHED, FIELDS = range(14, 18)
 """The active-set method's: the nanoseconds left of its turn, its turns so far, and whether this is the last."""
 
 
@@ -51,6 +52,8 @@ class Rules(NamedTuple):
     """A bound on that of K + D."""
     chunk: int
     """QPs that a thread takes at a time, so that two seldom write to one cache line."""
+    alike: int
+    """`Batch.alike`."""
     fresh: float
     fewest_fresh: int
     """New variables in each working set: over the root of n, and at least."""
