@@ -16,6 +16,8 @@ from qpsvm.files.rows import absent, matrix_gaps, usable_rows
 from qpsvm.files.source import Source, name_of, naming, parse
 from qpsvm.files.unpacking import require
 from qpsvm.models.fitting import fit
+from qpsvm.models.formulations import FORMULATIONS
+from qpsvm.models.libsvm import writing
 from qpsvm.models.model import Model
 from qpsvm.preparation import Column, Preparation
 from qpsvm.preparation.cells import as_texts
@@ -62,6 +64,11 @@ class Dataset:
         classes = set(() if model.classes is None else model.classes.tolist())
         spellings = tuple(pair for pair in preparation.spellings if pair[0] in classes)
         return replace(model, preparation=replace(preparation, spellings=spellings))
+
+    def check_libsvm(self, scale: str | None = None, kernel: str = "rbf", formulation: str = "c_svc") -> None:
+        """Refuse before the work starts, if LIBSVM's format could not hold the model that `fit` would give."""
+        has_classes = self.y is not None and FORMULATIONS[formulation].kind == "classification"
+        writing.check(kernel, np.unique(self.y) if has_classes else None, replace(self.preparation, scale=scale))
 
     def matrix(self, scale: str | None = None, kernel: object = None) -> Any:
         """The matrix that `fit` would train on with these options, for `qpsvm.dual` and `qpsvm.compare`."""

@@ -14,6 +14,7 @@ from qpsvm.files import columns
 from qpsvm.files.records import Format, Matrix, Table
 from qpsvm.files.rows import absent, matrix_gaps, usable_rows
 from qpsvm.files.source import Source, naming, parse
+from qpsvm.models.libsvm.imported import ImportedModel
 from qpsvm.models.model import Model
 from qpsvm.preparation import Column, Preparation
 from qpsvm.preparation.cells import MISSING, as_texts
@@ -49,8 +50,7 @@ def predict(
     form: Format | None = None,
 ) -> Predictions:
     """Predict every row of a file or a data frame. `label` and `missing` are as in training unless given."""
-    known = model.preparation or Preparation(model.n_features, named=bool(model.feature_names))
-    known = known if known.columns or not model.feature_names else _with_columns(known, model.feature_names)
+    known = _training_file(model)
     if (missing := missing or known.missing) == "fill" != known.missing:
         raise InputError("This model stores no values to fill with. Train it with --missing fill.")
     with naming(source):
@@ -64,7 +64,8 @@ def predict(
         else:
             y, complete = records.y, usable_rows(records, matrix_gaps(records), {}, missing)
             X = records.X if complete.all() else records.X[complete]
-        bare, X = _prepared(replace(model, preparation=None), known, X, records)
+        prepare = _for_imported if isinstance(model, ImportedModel) else _prepared
+        bare, X = prepare(replace(model, preparation=None), known, X, records)
         values, notes = bare.predict(X), records.notes
         margins = bare.decision_function(X) if decisions else None
         chances = bare.predict_proba(X) if probabilities else None
@@ -76,9 +77,24 @@ def predict(
     return Predictions(values, complete, lines.tolist(), scores, tuple(notes), kept, margins, chances)
 
 
+def _training_file(model: Model) -> Preparation:
+    """What is known of how the model's training rows were read."""
+    if isinstance(model, ImportedModel):
+        first_index = 0 if model.kernel.name == "precomputed" else model.first_index
+        return Preparation(model.n_features, first_index=first_index)
+    known = model.preparation or Preparation(model.n_features, named=bool(model.feature_names))
+    return known if known.columns or not model.feature_names else _with_columns(known, model.feature_names)
+
+
 def _with_columns(known: Preparation, names: Any) -> Preparation:
     """A model from Python or from a matrix takes a table of its features in order, and perhaps a label after them."""
     return replace(known, columns=(*map(Column, names), Column("label", "label")))
+
+
+def _for_imported(model: Model, known: Preparation, X: Any, records: Table | Matrix) -> tuple[Model, Any]:
+    """Such a model takes rows of any width. Index 0 of a precomputed kernel is the row's id."""
+    has_ids = model.kernel.name == "precomputed" and getattr(records, "first_index", None) == 0
+    return model, X[:, 1:] if has_ids else X
 
 
 def _prepared(model: Model, known: Preparation, X: Any, records: Table | Matrix) -> tuple[Model, Any]:
@@ -110,6 +126,9 @@ def _from_table(table: Table, model: Model, known: Preparation, label: Any, kept
     if not known.columns:
         if len(table.names) < known.n_features:
             raise InputError(f"It has {counted(len(table.names), 'column')}, but the model has {known.n_features:,}.")
+        if isinstance(model, ImportedModel) and label is not None:  # Its file may not show the last features.
+            width = len(table.names) - len({*kept, *columns.positions(table, label, lists=False)})
+            known = replace(known, n_features=max(known.n_features, width))
         known = _with_columns(known, map(str, range(1, known.n_features + 1)))
     target = None if label is None else columns.positions(table, label, lists=False)[0]
     if table.named and known.named:

@@ -137,7 +137,7 @@ class Model:
         if shape not in ("ovr", "ovo"):
             raise InputError(f'shape must be "ovr" or "ovo", not {shape!r}.')
         X = self._features(X)
-        return self.expansion(X) if len(self.solutions) == 1 or shape == "ovo" else self._by_blocks(X, voting.ranking)
+        return self.expansion(X) if self.n_pairs == 1 or shape == "ovo" else self._by_blocks(X, voting.ranking)
 
     def predict(self, X: Any, break_ties: bool = False) -> NDArray[Any]:
         """A label, a target, or +1 for an inlier and -1 for an outlier.
@@ -147,10 +147,10 @@ class Model:
         X = self._features(X)
         if self.classes is None:
             return self.expansion(X) if self.kind == "regression" else np.where(self.expansion(X) >= 0, 1, -1)
-        if len(self.solutions) == 1:
+        if self.n_pairs == 1:
             return self.classes[(self.expansion(X) > 0).astype(np.intp)]
-        rank = voting.ranking if break_ties else voting.votes
-        return self.classes[self._by_blocks(X, lambda values: rank(values).argmax(axis=1))]
+        rank, order = voting.ranking if break_ties else voting.votes, np.array(self.class_order)
+        return self.classes[order[self._by_blocks(X, lambda values: rank(values).take(order, 1).argmax(axis=1))]]
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probability of each of `classes`. Near a boundary, the likeliest may not be `predict`'s."""
@@ -158,7 +158,8 @@ class Model:
             raise InputError(f"Only a classifier gives probabilities, and this model is {self.formulation}.")
         if self.sigmoids is None:
             raise InputError("This model has no probabilities. Fit it again with probability=True (--probability).")
-        return self._by_blocks(self._features(X), partial(probability.probabilities, sigmoids=self.sigmoids))
+        coupled = partial(probability.probabilities, sigmoids=self.sigmoids, order=self.class_order)
+        return self._by_blocks(self._features(X), coupled)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy or, for regression, R squared."""
@@ -174,9 +175,16 @@ class Model:
             return float(np.average(predicted == y, weights=weights))
         return r_squared(as_vector(y, "y", len(predicted)), predicted, weights)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, atomically and without pickle, that `qpsvm.load` reads."""
-        storage.write(path, vars(self))
+    def save(self, path: str | os.PathLike[str], format: str = "qpsvm") -> None:
+        """Write one file, atomically and without pickle, that `qpsvm.load` reads. LIBSVM reads `format="libsvm"`."""
+        if format == "qpsvm":
+            storage.write(path, vars(self))
+        elif format == "libsvm":
+            from qpsvm.models.libsvm import writing
+
+            writing.write(path, self)
+        else:
+            raise InputError(f'format must be "qpsvm" or "libsvm", not {format!r}.')
 
     def _features(self, X: Any) -> Matrix:
         if self.preparation is not None:
@@ -186,7 +194,7 @@ class Model:
                 raise InputError(f"X lacks the columns {missing}, on which the model was trained.")
             X = X[list(self.feature_names)]
         if is_sparse(X) and X.shape[0] == 1 and self.kernel.function is None:
-            passes = len(self.solutions) if self.kernel.linear else 1
+            passes = self.n_pairs if self.kernel.linear else 1
             X = checked_csr(X).toarray() if X.shape[-1] * passes <= DENSE_ROW else X
         X = as_matrix(X)
         if X.shape[1] != self.n_features:
@@ -196,7 +204,7 @@ class Model:
 
     def _by_blocks(self, X: Matrix, reduce: Callable[[Array], NDArray[Any]]) -> NDArray[Any]:
         """`reduce` of the pairs' decision values, which are never held for all rows at once."""
-        step = max(BLOCK // len(self.solutions), 16)
+        step = max(BLOCK // self.n_pairs, 16)
         if X.shape[0] <= step:
             return reduce(self.expansion(X))
         Points(X)  # Checked whole, so that an error counts rows from the top.
@@ -207,20 +215,23 @@ class Model:
         """The places in `classes` of each solution's negative and positive class."""
         return [] if self.classes is None else list(combinations(range(len(self.classes)), 2))
 
+    @property
+    def n_pairs(self) -> int:
+        """How many decision functions there are."""
+        return len(self.expansion.bias)
+
+    @property
+    def class_order(self) -> Sequence[int]:
+        """The places in `classes`, in the order that settles a tie of votes."""
+        return range(0 if self.classes is None else len(self.classes))
+
     def summary(self) -> list[tuple[str, str]]:
-        kernel, certificates = self.kernel, [solution.certificate for solution in self.solutions]
+        kernel = self.kernel
         shape = {"poly": "gamma degree coef0", "sigmoid": "gamma coef0"}.get(kernel.name, "gamma" * kernel.radial)
-        rescued = " (rescued)" * any(solution.rescued for solution in self.solutions)
-        used = {name: getattr(self.settings, name) for name in FORMULATIONS[self.formulation].options}
-        shown = [
-            f", {name}={value:g}" if isinstance(value, float) else f", {name}={value}"
-            for name, value in used.items()
-            if value != getattr(Settings, name, None)  # An option with a default is shown only if it was changed.
-        ]
         rows = [
-            ("model", self.formulation + "".join(shown)),
+            ("model", self._settings_summary()),
             ("kernel", kernel.name + "".join(f", {name}={getattr(kernel, name):g}" for name in shape.split())),
-            ("data", f"{self.n_rows:,} rows x {self.n_features:,} features"),
+            ("data", self._data_summary()),
         ]
         if self.preparation and self.preparation.scale:
             rows.append(("scaling", f"{self.preparation.scale}, which the model applies itself"))
@@ -228,14 +239,31 @@ class Model:
             typed = self.preparation.spell(self.classes[:10]) if self.preparation else map(str, self.classes[:10])
             rows.append(("classes", ", ".join(typed) + ", ..." * (len(self.classes) > 10)))
         if self.sigmoids is not None:
-            rows.append(("probabilities", "yes, from a sigmoid for each pair of classes"))
+            rows.append(("probabilities", "yes"))
         return [
             *rows,
-            ("status", f"{self.status}{rescued}, by {', '.join(sorted({s.backend for s in self.solutions}))}"),
-            ("KKT violation", f"{max(c.violation for c in certificates):.1e}"),
-            ("objective", f"{self.objective:.10g}"),
+            *self._solution_summary(),
             ("support vectors", f"{len(self.expansion.support):,}"),
-            ("b", f"{self.b:.7g}" if len(certificates) == 1 else f"one for each of {len(certificates)} pairs"),
+            ("b", f"{self.b:.7g}" if self.n_pairs == 1 else f"one for each of {self.n_pairs} pairs"),
+        ]
+
+    def _settings_summary(self) -> str:
+        used = {name: getattr(self.settings, name) for name in FORMULATIONS[self.formulation].options}
+        return self.formulation + "".join(
+            f", {name}={value:g}" if isinstance(value, float) else f", {name}={value}"
+            for name, value in used.items()
+            if value != getattr(Settings, name, None)  # An option with a default is shown only if it was changed.
+        )
+
+    def _data_summary(self) -> str:
+        return f"{self.n_rows:,} rows x {self.n_features:,} features"
+
+    def _solution_summary(self) -> list[tuple[str, str]]:
+        rescued = " (rescued)" * any(solution.rescued for solution in self.solutions)
+        return [
+            ("status", f"{self.status}{rescued}, by {', '.join(sorted({s.backend for s in self.solutions}))}"),
+            ("KKT violation", f"{max(solution.certificate.violation for solution in self.solutions):.1e}"),
+            ("objective", f"{self.objective:.10g}"),
         ]
 
     def __repr__(self) -> str:
@@ -246,18 +274,29 @@ class Model:
 
 
 def load(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> Any:
-    """Read a file that `Model.save` wrote.
+    """Read a file that `Model.save` or LIBSVM wrote.
 
     With `allow_pickle`, also whatever pickle or joblib wrote, under any release. That can run any code in the file.
     """
-    if allow_pickle and not storage.is_archive(path):
-        return pickles.read(path)
-    return Model(**storage.read(path))
+    if not storage.is_archive(path):
+        from qpsvm.models.libsvm import reading
+
+        if reading.recognises(path):
+            return reading.read(path)
+        if allow_pickle:
+            return pickles.read(path)
+    return _built(storage.read(path))
 
 
 def restore_model(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
     """The model with this state, as a model file holds it. A pickle names only this function, by its public path."""
-    return Model(**storage.from_state(header, arrays))
+    return _built(storage.from_state(header, arrays))
+
+
+def _built(fields: dict[str, Any]) -> Model:
+    from qpsvm.models.libsvm.imported import ImportedModel
+
+    return (Model if "solutions" in fields else ImportedModel)(**fields)
 
 
 restore_model.__module__ = "qpsvm"

@@ -9,6 +9,7 @@ That is the second method of T.-F. Wu, C.-J. Lin and R. C. Weng (2004), "Probabi
 classification by pairwise coupling".
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from math import isqrt
 
@@ -33,11 +34,12 @@ def fit_sigmoids(values: Array, signs: Array, weights: Array, segments: Segments
     return sigmoids
 
 
-def probabilities(values: Array, sigmoids: Array) -> Array:
-    """Rows x classes, from decision values that are rows x pairs."""
+def probabilities(values: Array, sigmoids: Array, order: Sequence[int]) -> Array:
+    """Rows x classes, from decision values that are rows x pairs. The iteration takes the classes in `order`."""
     step = max(BLOCK // (2 * len(sigmoids)), 1)
     if len(values) > step:
-        return np.concatenate([probabilities(values[at : at + step], sigmoids) for at in range(0, len(values), step)])
+        blocks = (values[at : at + step] for at in range(0, len(values), step))
+        return np.concatenate([probabilities(block, sigmoids, order) for block in blocks])
     with np.errstate(over="ignore"):
         exponents = values.reshape(len(values), -1) * sigmoids[:, 0] + sigmoids[:, 1]
     second = 1 / (1 + np.exp(np.minimum(np.maximum(exponents, -LARGEST_EXPONENT), LARGEST_EXPONENT)))
@@ -47,7 +49,7 @@ def probabilities(values: Array, sigmoids: Array) -> Array:
     r_transposed = against.take(_places(len(sigmoids)), axis=1)
     Q = -r_transposed * r_transposed.swapaxes(1, 2)
     np.einsum("nii->ni", Q)[:] = np.vecdot(r_transposed, r_transposed)
-    return _coupled(Q)
+    return _coupled(Q, order)
 
 
 @lru_cache(maxsize=8)
@@ -59,7 +61,7 @@ def _places(n_pairs: int) -> Index:
     return places
 
 
-def _coupled(Q: Array) -> Array:
+def _coupled(Q: Array, order: Sequence[int]) -> Array:
     """p for each row's Q. At the minimum, every entry of Qp equals p'Qp."""
     n, k = Q.shape[:2]
     result, rows, p = np.empty((n, k)), np.arange(n), np.full((n, k), 1 / k)
@@ -73,16 +75,16 @@ def _coupled(Q: Array) -> Array:
                 return result
             rows, Q, p, pQp = rows[unsettled], Q[unsettled], p[unsettled], pQp[unsettled]
         own = 0 if len(rows) == 1 else slice(None)  # NumPy is several times faster on numbers than on arrays of one.
-        _sweep(Q[own], p[own], pQp[own])
+        _sweep(Q[own], p[own], pQp[own], order)
     result[rows] = p
     return result
 
 
-def _sweep(Q: Array, p: Array, pQp: Array) -> None:
+def _sweep(Q: Array, p: Array, pQp: Array, order: Sequence[int]) -> None:
     """Move each class's entry of p in turn to where its own condition holds. p is scaled to sum to 1 at the end."""
-    total, entries = 1.0, p.T
-    for t, (row, diagonal) in enumerate(zip(Q.swapaxes(0, -2), Q.diagonal(0, -2, -1).T, strict=True)):
-        Qp = np.vecdot(row, p)
+    total, entries, rows, diagonals = 1.0, p.T, Q.swapaxes(0, -2), Q.diagonal(0, -2, -1).T
+    for t in order:
+        Qp, diagonal = np.vecdot(rows[t], p), diagonals[t]
         change = (pQp / total - Qp) / diagonal
         entries[t] += change
         pQp, total = pQp + change * (change * diagonal + 2 * Qp), total + change

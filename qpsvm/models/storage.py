@@ -34,27 +34,31 @@ JSON_COPIES = 32
 """Python's objects take up to so many times the bytes of their JSON."""
 _CSR = ("data", "indices", "indptr")
 _EXPANSION = ("support", "vectors", "shift", "coefficients", "bias", "weights")
-_ARRAYS = (*_EXPANSION, "classes", "support_classes", "sigmoids", "alpha", "witnesses")
+_ARRAYS = (*_EXPANSION, "classes", "support_classes", "sigmoids", "alpha", "witnesses", "columns")
+_IMPORTED = ("first_index", "label_order", "extras")
 
 
 def to_state(model: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The header and the arrays of a model's fields."""
-    f, classes, solutions = model["expansion"], model["classes"], model["solutions"]
-    witnesses = [each.w for each in solutions if each.w is not None]
+    f = model["expansion"]
     arrays = {name: getattr(f, name) for name in _EXPANSION}
-    arrays |= {"classes": classes, "support_classes": model["support_classes"], "sigmoids": model["sigmoids"]}
-    arrays["alpha"] = np.concatenate([each.alpha for each in solutions])
-    arrays["witnesses"] = np.array(witnesses) if witnesses else None
+    arrays |= {name: model[name] for name in ("classes", "support_classes", "sigmoids")}
     header = {
         "format": FORMAT,
         "version": VERSION,
-        **{name: model[name] for name in ("formulation", "n_rows", "n_features", "feature_names")},
-        "settings": asdict(model["settings"]),
+        **{name: model[name] for name in ("formulation", "n_features", "feature_names")},
         "kernel": dict(vars(f.kernel)),
         "labels": None,
         "preparation": None if model["preparation"] is None else model["preparation"].to_json(),
-        "solutions": [_state(each) for each in solutions],
     }
+    if solutions := model.get("solutions"):
+        witnesses = [each.w for each in solutions if each.w is not None]
+        arrays["alpha"] = np.concatenate([each.alpha for each in solutions])
+        arrays["witnesses"] = np.array(witnesses) if witnesses else None
+        header |= {"n_rows": model["n_rows"], "settings": asdict(model["settings"])}
+        header["solutions"] = [_state(each) for each in solutions]
+    else:
+        header["libsvm"], arrays["columns"] = {name: model[name] for name in _IMPORTED}, model["columns"]
     return header, {name: array for name, array in arrays.items() if array is not None}
 
 
@@ -113,13 +117,14 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
                 raise KeyError("format")
             if not header["version"] > VERSION:
                 check(fields := from_state(header, _arrays(header, archive.namelist(), member)))
-                return fields | {"solutions": Solutions.of(fields["solutions"])}
+                return fields | ({"solutions": Solutions.of(fields["solutions"])} if "solutions" in fields else {})
         except TooLargeError:
             raise
         except Exception as error:  # zipfile, NumPy and json have a dozen kinds between them.
             raise InputError(
-                f"{path} is not a qpsvm model file, or is truncated or damaged ({type(error).__name__}: {error}). "
-                "Copy it again, or fit and save the model again. A pickle that you trust needs allow_pickle=True."
+                f"{path} is not a qpsvm model file or a LIBSVM one, or is truncated or damaged "
+                f"({type(error).__name__}: {error}). Copy it again, or fit and save the model again. "
+                "A pickle that you trust needs allow_pickle=True."
             ) from None
     raise _too_new(path, header)
 
@@ -165,21 +170,30 @@ def from_state(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]
     """The fields of a model. What version 1 lacks, such as `loss`, `witnesses` and `sigmoids`, has a default."""
     if header["version"] > VERSION:
         raise _too_new("The model", header)
-    alphas = np.split(arrays["alpha"], np.cumsum([state["size"] for state in header["solutions"]])[:-1])
-    witnesses = iter(arrays.get("witnesses", ()))
-    ws = [read_only(next(witnesses)) if state.get("witness") else None for state in header["solutions"]]
     return {
-        **{name: header[name] for name in ("formulation", "n_rows", "n_features")},
-        "settings": Settings(**header["settings"]),
+        **{name: header[name] for name in ("formulation", "n_features")},
+        **(_imported if "libsvm" in header else _solved)(header, arrays),
         "expansion": Expansion(
             Kernel(**header["kernel"]), arrays["support"], arrays["vectors"], arrays.get("shift"),
             arrays["coefficients"], arrays["bias"], arrays.get("weights"),
         ),
-        "solutions": tuple(map(_solution, alphas, ws, header["solutions"])),
         **{name: arrays.get(name) for name in ("classes", "support_classes", "sigmoids")},
         "feature_names": header["feature_names"] and tuple(header["feature_names"]),
         "preparation": None if header["preparation"] is None else Preparation.from_json(header["preparation"]),
     }  # fmt: skip
+
+
+def _imported(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: header["libsvm"][name] for name in _IMPORTED}
+    return fields | {"label_order": tuple(fields["label_order"]), "columns": arrays["columns"]}
+
+
+def _solved(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
+    alphas = np.split(arrays["alpha"], np.cumsum([state["size"] for state in header["solutions"]])[:-1])
+    witnesses = iter(arrays.get("witnesses", ()))
+    ws = [read_only(next(witnesses)) if state.get("witness") else None for state in header["solutions"]]
+    solutions = tuple(map(_solution, alphas, ws, header["solutions"]))
+    return {"n_rows": header["n_rows"], "settings": Settings(**header["settings"]), "solutions": solutions}
 
 
 def _solution(alpha: Any, w: Any, stored: dict[str, Any]) -> Solution:

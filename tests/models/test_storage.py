@@ -102,7 +102,7 @@ def test_a_damaged_byte_is_refused_or_harmless(saved):
 @pytest.mark.parametrize(
     "write",
     [
-        lambda file: file.write(b"svm_type c_svc\nkernel_type rbf\n"),
+        lambda file: file.write(b"solver_type L2R_LR\nkernel_type rbf\n"),
         lambda file: pickle.dump(qpsvm.fit(*blob(10)), file),
         lambda file: np.save(file, np.eye(2)),
         lambda file: np.savez(file, X=np.eye(2)),
