@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import Tags, column_or_1d
+from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from qpsvm._util.arrays import Matrix, as_matrix, checked_csr, is_sparse
@@ -36,6 +36,11 @@ class UnfinishedFitWarning(UnfinishedWarning, ConvergenceWarning):
 
 def _fitted(name: str, doc: str) -> Any:
     return property(lambda estimator: getattr(estimator._fitted_layout(), name), doc=doc)
+
+
+def seed_of(random_state: Any) -> Any:
+    """In scikit-learn, None stands for NumPy's global generator, so that `np.random.seed` repeats a run."""
+    return check_random_state(None) if random_state is None else random_state
 
 
 @dataclass_transform(eq_default=False, kw_only_default=True)
@@ -83,8 +88,11 @@ class BaseSVM(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train to a certified optimum, or raise as `qpsvm.fit` does. A weight of k is k copies of the row."""
+        return self._fit(X, y, sample_weight=sample_weight)
+
+    def _fit(self, X: Any, y: Any, **options: Any) -> Self:
         self.__dict__.pop("model_", None)  # A fit that fails must not leave the last one's model to answer for it.
-        options = {name: getattr(self, name) for name in _OPTIONS if hasattr(self, name)}
+        options |= {name: getattr(self, name) for name in _OPTIONS if hasattr(self, name)}
         given, items = X, None
         if callable(self.kernel):
             items = Items(X)
@@ -96,7 +104,7 @@ class BaseSVM(BaseEstimator):
         if y is not None and np.asarray(y).shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         options |= {"max_iter": None if self.max_iter == -1 else self.max_iter, "progress": bool(self.verbose)}
-        model = self._train(X, y, sample_weight, options)
+        model = self._train(X, y, options)
         if callable(self.kernel):
             model = standalone(model, self.kernel, given)
         if hasattr(self, "feature_names_in_") and (items is None or model.kernel.function):
@@ -116,9 +124,8 @@ class BaseSVM(BaseEstimator):
         model, X = self._model_and_rows(X)
         return model.predict(X)
 
-    def _train(self, X: Matrix, y: Any, sample_weight: Any, options: dict[str, Any]) -> Model:
-        options |= {"formulation": self._formulation, "sample_weight": sample_weight, "warning": UnfinishedFitWarning}
-        return fit(X, y, **options)
+    def _train(self, X: Matrix, y: Any, options: dict[str, Any]) -> Model:
+        return fit(X, y, formulation=self._formulation, warning=UnfinishedFitWarning, **options)
 
     @property
     def certificates_(self) -> tuple[Certificate, ...]:

@@ -63,6 +63,12 @@ class Layout:
         return self.sign * np.atleast_1d(self.model.b)
 
     @cached_property
+    def sigmoids(self) -> Array:
+        """A row of A and a row of B. LIBSVM's sigmoid is the first class's, and takes -f, so only B changes sign."""
+        sigmoids = self.model.sigmoids
+        return read_only(np.empty((2, 0)) if sigmoids is None else (sigmoids * [1, -1]).T.copy())
+
+    @cached_property
     def coef(self) -> Matrix:
         return self._like_X(self.sign * np.atleast_2d(self.model.w))
 

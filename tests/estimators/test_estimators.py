@@ -76,11 +76,12 @@ def test_the_parameters_are_scikit_learns_and_backend(name):
 @pytest.mark.parametrize("container", [np.asarray, csr_matrix], ids=["dense", "sparse"])
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize(("name", "classes"), [*((name, 2) for name in NAMES), ("SVC", 4), ("NuSVC", 4)])
+@pytest.mark.filterwarnings("ignore:Attribute `prob:FutureWarning")
 def test_fitted_attributes_have_scikit_learns_types_shapes_order_and_signs(name, classes, kernel, container):
     X, y = problem(NAMES[name], n=80, d=6, classes=classes)
     X = container(X + np.array([30, 0, 0, 0, 0, 0]) * (name != "OneClassSVM") + 1)
     ours, theirs = (each.fit(X, y) for each in both(name, kernel=kernel, gamma=0.1))
-    public = {a for a in dir(theirs) if a.endswith("_") and a[0] != "_"} - {"probA_", "probB_"}
+    public = {a for a in dir(theirs) if a.endswith("_") and a[0] != "_"}
     for attribute in sorted(public):
         assert hasattr(ours, attribute) == hasattr(theirs, attribute), attribute
         if hasattr(theirs, attribute):
@@ -89,7 +90,7 @@ def test_fitted_attributes_have_scikit_learns_types_shapes_order_and_signs(name,
             assert getattr(mine, "dtype", None) == getattr(expected, "dtype", None), attribute
             mine, expected = (each.toarray() if issparse(each) else each for each in (mine, expected))
             if attribute != "n_iter_":  # LIBSVM keeps kernel values in float32, and the offset column magnifies that.
-                assert_allclose(mine, expected, atol=5e-3 * np.abs(expected).max(), err_msg=attribute)
+                assert_allclose(mine, expected, atol=5e-3 * np.abs(expected).max(initial=0), err_msg=attribute)
     assert ours.certificate_.violation == max(each.violation for each in ours.certificates_) <= 1e-6
 
 
@@ -309,7 +310,8 @@ def test_a_second_fit_leaves_nothing_of_the_first():
 @pytest.mark.parametrize(
     ("parameters", "cause"),
     [
-        ({"probability": True}, "CalibratedClassifierCV"),
+        ({"probability": "yes"}, "probability"),
+        ({"probability": True, "random_state": "now"}, "seed"),
         ({"decision_function_shape": "all"}, "decision_function_shape"),
         ({"decision_function_shape": "ovo", "break_ties": True}, "break_ties"),
         ({"max_iter": -2}, "max_iter"),
