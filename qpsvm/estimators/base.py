@@ -1,4 +1,4 @@
-"""What the five estimators share: scikit-learn's input conventions around `fit`, and the fitted attributes."""
+"""What the estimators share: scikit-learn's input conventions around `fit`, and the fitted attributes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ from qpsvm.solving.protocol import BackendLike
 T = TypeVar("T")
 KernelLike: TypeAlias = str | KernelFunction
 _PLAIN = (np.ndarray, csr_array, csr_matrix)
-_OPTIONS = ("kernel", "degree", "gamma", "coef0", "C", "nu", "epsilon", "class_weight", "tol", "backend")
+OPTIONS = ("C", "nu", "epsilon", "kernel", "gamma", "degree", "coef0", "class_weight", "tol", "max_iter", "backend")
+"""The parameters that are options of `fit` too."""
 
 
 class UnfinishedFitWarning(UnfinishedWarning, ConvergenceWarning):
@@ -36,6 +37,10 @@ class UnfinishedFitWarning(UnfinishedWarning, ConvergenceWarning):
 
 def _fitted(name: str, doc: str) -> Any:
     return property(lambda estimator: getattr(estimator._fitted_layout(), name), doc=doc)
+
+
+def limit_of(max_iter: Any) -> Any:
+    return None if max_iter == -1 else max_iter
 
 
 def seed_of(random_state: Any) -> Any:
@@ -59,6 +64,8 @@ def parameters(cls: type[T]) -> type[T]:
 @parameters
 class BaseSVM(BaseEstimator):
     _formulation: ClassVar[str]
+    _private_state = ("_layout", "_items", "_gamma")
+    """What `fit` sets, besides the attributes that end in an underscore."""
     kernel: KernelLike = "rbf"
     degree: int = 3
     gamma: float | str = "scale"
@@ -79,7 +86,7 @@ class BaseSVM(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
         tags.input_tags.sparse = True
         return tags
 
@@ -92,7 +99,7 @@ class BaseSVM(BaseEstimator):
 
     def _fit(self, X: Any, y: Any, **options: Any) -> Self:
         self.__dict__.pop("model_", None)  # A fit that fails must not leave the last one's model to answer for it.
-        options |= {name: getattr(self, name) for name in _OPTIONS if hasattr(self, name)}
+        options |= {name: getattr(self, name) for name in OPTIONS if hasattr(self, name)}
         given, items = X, None
         if callable(self.kernel):
             items = Items(X)
@@ -103,7 +110,7 @@ class BaseSVM(BaseEstimator):
             X = self._validated(X, reset=True)
         if y is not None and np.asarray(y).shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        options |= {"max_iter": None if self.max_iter == -1 else self.max_iter, "progress": bool(self.verbose)}
+        options["progress"] = bool(self.verbose)
         model = self._train(X, y, options)
         if callable(self.kernel):
             model = standalone(model, self.kernel, given)
@@ -125,6 +132,7 @@ class BaseSVM(BaseEstimator):
         return model.predict(X)
 
     def _train(self, X: Matrix, y: Any, options: dict[str, Any]) -> Model:
+        options["max_iter"] = limit_of(self.max_iter)
         return fit(X, y, formulation=self._formulation, warning=UnfinishedFitWarning, **options)
 
     @property

@@ -110,11 +110,10 @@ def expected_failed_checks(estimator: object) -> dict[str, str]:
 
     Pass this function to `parametrize_with_checks`, or its result to `check_estimator`.
     """
-    if not isinstance(estimator, NuSVC):
-        return {}
-    checks = (
-        "check_class_weight_classifiers",
-        "check_sample_weight_equivalence_on_dense_data",
-        "check_sample_weight_equivalence_on_sparse_data",
-    )
-    return dict.fromkeys(checks, "nu=0.5 is infeasible for the check's weighted classes, which is an InputError.")
+    weights_as_copies = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    if isinstance(estimator, NuSVC):
+        reason = "nu=0.5 is infeasible for the check's weighted classes, which is an InputError."
+        return dict.fromkeys(["check_class_weight_classifiers", *weights_as_copies], reason)
+    if isinstance(estimator, BaseSVC) and estimator._gives_probabilities():
+        return dict.fromkeys(weights_as_copies, "Copies of a row go to several of the folds that fit the sigmoids.")
+    return {}

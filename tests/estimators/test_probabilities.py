@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import qpsvm
 from qpsvm import estimators
-from qpsvm.estimators import SVC, NuSVC
+from qpsvm.estimators import SVC, NuSVC, expected_failed_checks
 
 pytestmark = [pytest.mark.usefixtures("one_thread"), pytest.mark.filterwarnings("ignore:.*deprecated:FutureWarning")]
 
@@ -34,7 +34,7 @@ def uneven(classes):
     return make_classification(900, 5, n_informative=3, n_classes=classes, weights=shares, flip_y=0.1, random_state=0)
 
 
-@parametrize_with_checks([SVC(probability=True)])
+@parametrize_with_checks([SVC(probability=True)], expected_failed_checks=expected_failed_checks)
 @pytest.mark.filterwarnings("ignore::qpsvm.UnfinishedWarning")
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
