@@ -12,6 +12,7 @@ classification by pairwise coupling".
 from collections.abc import Sequence
 from functools import lru_cache
 from math import isqrt
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +22,10 @@ from qpsvm._util.segments import Segments
 LEAST_PROBABILITY, TOLERANCE, LEAST_SWEEP_LIMIT = 1e-7, 0.005, 100
 """LIBSVM's own. With its iteration and its stopping rule, a model gives the same probabilities here and there."""
 LARGEST_EXPONENT = np.log(1 / LEAST_PROBABILITY - 1)
-BLOCK = 1 << 18
-"""Entries of Q (rows x classes x classes) that are held at a time: 2 MiB."""
+BLOCK = 1 << 19
+"""Entries of Q (rows x classes x classes) that are held at a time: 4 MiB."""
+FEW_ROWS = 6
+"""Up to so many rows are coupled sooner one by one, as measured for 3 to 100 classes."""
 
 
 def fit_sigmoids(values: Array, signs: Array, weights: Array, segments: Segments) -> Array:
@@ -49,7 +52,7 @@ def probabilities(values: Array, sigmoids: Array, order: Sequence[int]) -> Array
     r_transposed = against.take(_places(len(sigmoids)), axis=1)
     Q = -r_transposed * r_transposed.swapaxes(1, 2)
     np.einsum("nii->ni", Q)[:] = np.vecdot(r_transposed, r_transposed)
-    return _coupled(Q, order)
+    return _coupled(Q, order) if len(Q) > FEW_ROWS else np.array([_coupled_alone(each, order) for each in Q])
 
 
 @lru_cache(maxsize=8)
@@ -62,30 +65,45 @@ def _places(n_pairs: int) -> Index:
 
 
 def _coupled(Q: Array, order: Sequence[int]) -> Array:
-    """p for each row's Q. At the minimum, every entry of Qp equals p'Qp."""
+    """p for each row's Q. At the minimum, every entry of Qp equals p'Qp. A row stops once that nearly holds."""
     n, k = Q.shape[:2]
     result, rows, p = np.empty((n, k)), np.arange(n), np.full((n, k), 1 / k)
     for _ in range(max(LEAST_SWEEP_LIMIT, k)):
         Qp = (Q @ p[:, :, None])[:, :, 0]
         pQp = np.vecdot(p, Qp)
-        unsettled = np.abs(Qp - pQp[:, None]).max(axis=1) >= TOLERANCE / k
-        if not unsettled.all():
+        settled = np.abs(Qp - pQp[:, None]).max(axis=1) < TOLERANCE / k
+        if settled.any():
             result[rows] = p
-            if not unsettled.any():
-                return result
-            rows, Q, p, pQp = rows[unsettled], Q[unsettled], p[unsettled], pQp[unsettled]
-        own = 0 if len(rows) == 1 else slice(None)  # NumPy is several times faster on numbers than on arrays of one.
-        _sweep(Q[own], p[own], pQp[own], order)
+            rows, Q, p, pQp = (each[~settled] for each in (rows, Q, p, pQp))
+        if not len(rows):
+            break
+        p /= _sweep(Q.swapaxes(0, 1), Q.diagonal(0, 1, 2).T, p, p.T, pQp, np.vecdot, order)[:, None]
     result[rows] = p
     return result
 
 
-def _sweep(Q: Array, p: Array, pQp: Array, order: Sequence[int]) -> None:
-    """Move each class's entry of p in turn to where its own condition holds. p is scaled to sum to 1 at the end."""
-    total, entries, rows, diagonals = 1.0, p.T, Q.swapaxes(0, -2), Q.diagonal(0, -2, -1).T
+def _coupled_alone(Q: Array, order: Sequence[int]) -> Array:
+    """The same for one row. Python's numbers are ten times as quick as arrays of one."""
+    k = len(Q)
+    p, rows, diagonal = np.full(k, 1 / k), list(Q), Q.diagonal().tolist()
+    for _ in range(max(LEAST_SWEEP_LIMIT, k)):
+        Qp = Q.dot(p)
+        pQp, entries = float(Qp.dot(p)), Qp.tolist()
+        if max(max(entries) - pQp, pQp - min(entries)) < TOLERANCE / k:
+            break
+        p /= _sweep(rows, diagonal, p, p.data, pQp, lambda a, b: float(a.dot(b)), order)
+    return p
+
+
+def _sweep(Q: Any, diagonal: Any, p: Array, entries: Any, pQp: Any, dot: Any, order: Sequence[int]) -> Any:
+    """Move each class's entry of p in turn to where its own condition holds, and give p's new sum.
+
+    Q, its diagonal and `entries`, which is a view of p, are indexed by class.
+    """
+    total = 1.0
     for t in order:
-        Qp, diagonal = np.vecdot(rows[t], p), diagonals[t]
-        change = (pQp / total - Qp) / diagonal
+        Qp = dot(Q[t], p)
+        change = (pQp / total - Qp) / diagonal[t]
         entries[t] += change
-        pQp, total = pQp + change * (change * diagonal + 2 * Qp), total + change
-    entries /= total
+        pQp, total = pQp + change * (change * diagonal[t] + 2 * Qp), total + change
+    return total
