@@ -110,8 +110,10 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 
     with open(path, "rb") as file:
         try:
+            if not (size := os.fstat(file.fileno()).st_size):
+                raise EOFError("the file is empty")
             archive = zipfile.ZipFile(file)
-            member = partial(_member, archive, os.fstat(file.fileno()).st_size)
+            member = partial(_member, archive, size)
             header = json.loads(member("header", copies=JSON_COPIES).tobytes())
             if header["format"] != FORMAT:
                 raise KeyError("format")

@@ -91,6 +91,7 @@ def _imported_fit(model: dict[str, Any]) -> bool:
         and _are_places(columns, len(columns), model["n_features"])
         and bool((columns[1:] > columns[:-1]).all())
         and (f.kernel.name != "precomputed" or _are_places(f.support, len(f.support), len(columns)))
+        and abs(f.vectors[:, len(columns) :]).sum() == 0
         and sorted(model["label_order"]) == list(range(0 if classes is None else len(classes)))
         and all(len(numbers) == extras.get(key) for key, numbers in model["extras"].items())
     )

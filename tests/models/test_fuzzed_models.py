@@ -37,6 +37,8 @@ def originals(tmp_path_factory):
         (qpsvm.fit(frame, np.array(["p", "q"] * 6, object), formulation="nu_svc"), frame),
         (qpsvm.files.read(folder / "table.csv").fit(scale="standard"), table),
     ]
+    qpsvm.fit(X, y, probability=True).save(folder / "libsvm", format="libsvm")
+    models.append((qpsvm.load(folder / "libsvm"), X))
     found = [((Path(__file__).parents[1] / "data" / "iris-v1.qpsvm").read_bytes(), np.eye(4))]
     for model, rows in models:
         model.save(folder / "model")
@@ -91,10 +93,11 @@ def use(path, rows):
     model = qpsvm.load(path)
     pickle.loads(pickle.dumps(model))
     assert repr(model)
-    assert repr(model.solutions)
-    assert model.support_vectors.shape[0] == len(model.support)
+    assert repr(getattr(model, "solutions", None))
+    assert model.support_vectors.shape[0] == len(model.expansion.support)
     assert len(model.predict(rows)) == rows.shape[0]
     assert np.isfinite(model.decision_function(rows[:1])).all()
+    assert model.sigmoids is None or len(model.predict_proba(rows)) == rows.shape[0]
 
 
 @pytest.mark.parametrize("damage", [with_odd_bytes, odd_member, odd_header, odd_array])

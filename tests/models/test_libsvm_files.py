@@ -191,6 +191,11 @@ def test_a_file_that_is_cut_anywhere_is_refused(load):
             load(TEXT[:end])
 
 
+def test_an_empty_file_is_said_to_be_empty(load):
+    with pytest.raises(qpsvm.InputError, match="the file is empty"):
+        load("")
+
+
 def test_a_damaged_file_is_used_or_refused(tmp_path):
     X, y = problem("c_svc", n=9, d=2, classes=3)
     qpsvm.fit(X.round(1), y, kernel="poly").save(path := tmp_path / "model", format="libsvm")
