@@ -11,6 +11,10 @@ class InputError(QPSVMError, ValueError):
     """The data, an option or a file is not valid."""
 
 
+class InfeasibleError(InputError):
+    """An option is valid, but these rows have no QP with it, as when nu is too large for their classes."""
+
+
 class TooLargeError(QPSVMError, MemoryError):
     """The work would not fit in the memory budget. Raised before anything is allocated."""
 

@@ -63,17 +63,19 @@ class Kernel:
         """Whether distances to these points may be found from norms and dot products."""
         return not self.radial or self.spread(points) <= (SPARSE_SPREAD if points.sparse else DENSE_SPREAD)
 
-    def roundings(self, terms: int, squared_norm: Any, from_norms: bool) -> Any:
+    def roundings(self, terms: int, squared_norm: Any, from_norms: bool, absolute: bool = False) -> Any:
         """A bound on an entry's error, in roundings, for rows of at most so many terms and such a squared norm.
 
         It is relative to the entry for a radial kernel, and otherwise to the product of the two `row_norm`s.
+        An `absolute` one is always against that product. An exponent t then counts as at most t exp(-t).
         """
         of_the_sum, of_the_function = terms + 6, 8
         if self.function is not None:
             return 0.0
         if self.radial:
             exponent = 4 * self.gamma * self.in_exponent(squared_norm, terms)
-            return of_the_sum * (exponent if from_norms else np.minimum(exponent, FAINT_EXPONENT)) + of_the_function
+            most = np.inf if from_norms else 1 / np.e if absolute else FAINT_EXPONENT
+            return of_the_sum * np.minimum(exponent, most) + of_the_function
         if self.name == "sigmoid":
             return of_the_sum * (self.gamma * squared_norm + abs(self.coef0)) + of_the_function
         return of_the_sum * (1 if self.linear else self.degree)

@@ -68,7 +68,6 @@ class Gram(ABC):
         if self._has_small_parts(segments) and (source := self.compiled()) is not None:
             from qpsvm.kernel.compiled.engine import segment_products
 
-            alike = alike if segments.longest <= (RUN - SHORTEST_RUN) * SHORTEST_RUN else 1  # See `roundings`.
             return segment_products(source, self.rank is not None, rows, segments, weights, alike, targets)
         sums = []
         for part in map(segments.__getitem__, range(segments.count)):

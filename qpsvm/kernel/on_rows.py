@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, Matrix, first_equal, frozen, read_only
 from qpsvm._util.segments import Segments
-from qpsvm.errors import InputError
+from qpsvm.errors import InfeasibleError
 from qpsvm.kernel.evaluator import Evaluator
 from qpsvm.kernel.functions import FAINT, Kernel
 from qpsvm.kernel.gram import Gram, MatrixGram, symmetric
@@ -55,7 +55,7 @@ class KernelGram(Gram):
         self.diagonal, self.row_norm = read_only(kernel.diagonal(points)), read_only(kernel.row_norm(points))
         self._largest = float(self.row_norm.max())
         if not self._largest < LARGEST_NORM:
-            raise InputError(f"The {kernel.name} kernel's values are too large for float64. Scale the features.")
+            raise InfeasibleError(f"The {kernel.name} kernel's values are too large for float64. Scale the features.")
         if kernel.radial and self._evaluator.from_norms:
             self.rounding = EPS * (1 + kernel.spread(points))
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from qpsvm._util.arrays import EPS, Array, Index
 from qpsvm._util.segments import Segments
-from qpsvm.errors import InputError
+from qpsvm.errors import InfeasibleError, InputError
 from qpsvm.kernel.gram import Gram
 from qpsvm.kernel.points import FAR
 from qpsvm.qp.batch import Batch
@@ -134,7 +134,7 @@ def _check_nu(settings: Settings, class_sizes: Array) -> None:
     """Each class of a pair must hold half of the total nu x n."""
     small, large = class_sizes.min(), class_sizes.max()
     if settings.nu > (largest := 2 * small / (small + large)) * (1 + 1e-14):
-        raise InputError(
+        raise InfeasibleError(
             f"nu={settings.nu:g} is infeasible for classes of {large:g} and {small:g} rows (by weight): the largest "
             f"feasible value is {largest:.6g}. Use nu <= {largest:.6g}, or balance the classes."
         )
@@ -171,7 +171,7 @@ class Formulation:
     read: Callable[[Solutions], Reading] = _read
     needs_finite_C: bool = False
     check_classes: Callable[[Settings, Array], None] = lambda settings, class_sizes: None
-    """Raises InputError if the settings do not suit classes of these weights."""
+    """Raises InfeasibleError if the settings do not suit classes of these weights."""
 
 
 FORMULATIONS = {

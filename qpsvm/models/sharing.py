@@ -34,8 +34,3 @@ def is_worth_storing(sample: Sample, fits: int = 1) -> bool:
     slowdown = 1 if gram.n <= MOST_ROWS_ALONE else BEYOND_CACHE
     saved = fits * passes * share * size * len(sample.rows) * (cost - slowdown * READING * (not alone))
     return saved > SET_UP + gram.n**2 * (cost / 2 + slowdown * WRITING)
-
-
-def is_worth_storing_for_a_search(sample: Sample, fits: int) -> bool:
-    gram = sample.gram
-    return gram.n <= MOST_ROWS and gram.held() is None and memory.fits(16 * gram.n**2) and gram.compiled() != 0

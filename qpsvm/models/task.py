@@ -205,13 +205,16 @@ class Task:
         """The negative and the positive class of one QP, if it has classes."""
         return [] if self.classes is None else self.classes.take(self.sides[pair]).tolist()
 
-    def store(self) -> None:
-        """Compute the dense K, for all QPs to share. Its rows go class by class, so that a pair's lie together."""
-        if len(self.sides) == 1:
-            self.stored = self.gram.stored(), None
-        else:
-            order = self.y.argsort(kind="stable")
-            self.stored = self.gram.take(order).stored(), order.argsort()
+    @property
+    def stored_order(self) -> Index | None:
+        """The training rows as a dense K has them, if they move: class by class, so that a pair's lie together."""
+        return self.y.argsort(kind="stable") if len(self.sides) > 1 else None
+
+    def store(self, gram: Gram | None = None) -> None:
+        """Compute the dense K, for all QPs to share, unless a `gram` holds it already in the `stored_order`."""
+        order = self.stored_order
+        gram = gram or (self.gram if order is None else self.gram.take(order)).stored()
+        self.stored = gram, None if order is None else order.argsort()
 
     def on_gram(self, rows: Index) -> tuple[Gram, Index]:
         """The operator that the QPs are on, and the places there of some training rows."""

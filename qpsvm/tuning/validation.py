@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class Scores:
     """Those of one value of C, for each fold. It has an `error` once any fold has failed."""
 
     values: Array
-    error: QPSVMError | None = field(default=None)
+    error: QPSVMError | None = None
 
 
 @dataclass(frozen=True)
@@ -49,18 +49,20 @@ class Validator:
         """For each of some distinct values of C, in rising order."""
         results = {C: Scores(np.full(len(self.folds), np.nan)) for C in values}
         for chain in training.chains(task, values, self.trainer.request):
-            try:
-                for numbers, tasks in self._together(task, len(chain)):
-                    if left := tuple(C for C in chain if results[C].error is None):
-                        self._run(numbers, tasks, left, results)
-                    self.advance(len(numbers) * len(chain))
-            except _BadFold as bad:
-                for C in chain:
-                    results[C].error = results[C].error or bad.error
+            for numbers, tasks in self._together(task, len(chain)):
+                if isinstance(tasks, InputError):
+                    for C in chain:
+                        results[C].error = results[C].error or tasks
+                elif left := tuple(C for C in chain if results[C].error is None):
+                    self._run(numbers, tasks, left, results)
+                self.advance(len(numbers) * len(chain))
         return results
 
-    def _together(self, task: Task, chain: int) -> Iterator[tuple[list[int], list[Task]]]:
-        """Runs of folds that have the same classes, and so can be one series. Each model has its own time limit."""
+    def _together(self, task: Task, chain: int) -> Iterator[tuple[list[int], list[Task] | InputError]]:
+        """Runs of folds that have the same classes, and so can be one series. Each model has its own time limit.
+
+        If a fold has no task, all that are left come with the cause.
+        """
         segments = task.sample.segments
         most = min(training.SERIES_ROWS // segments.longest, MOST_ALPHAS // segments.starts[-1]) // chain
         numbers: list[int] = []
@@ -69,7 +71,8 @@ class Validator:
             try:
                 own = task.counting(fold.counts(task.n_rows))
             except InputError as error:
-                raise _BadFold(InputError(f"In fold {number + 1}: {error}")) from None
+                yield [*numbers, *range(number, len(self.folds))], type(error)(f"In fold {number + 1}: {error}")
+                return
             if tasks and (len(tasks) >= most or self.trainer.request.time_limit or not own.has_classes_of(tasks[0])):
                 yield numbers, tasks
                 numbers, tasks = [], []
@@ -123,11 +126,6 @@ class Validator:
             return calibration.calibrated(model, own, self.trainer, self.seed)[0] if probability else model
 
         return build
-
-
-class _BadFold(Exception):
-    def __init__(self, error: InputError) -> None:
-        self.error = error
 
 
 def _predictions(task: Task, functions: Functions, fold: Fold, builder: Callable[[int, bool], Model]) -> Predictions:

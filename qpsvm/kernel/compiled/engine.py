@@ -108,7 +108,7 @@ def segment_products(
     def some(space: Array, strip: Array, progress: Index, budget: float) -> bool:
         return products(*arguments, space, strip, np.empty(4 * AT_ONCE, np.intp), progress, budget)
 
-    _in_strips(some, source, min(longest, COLUMNS), entries, alike)
+    _in_strips(some, source, min(longest, COLUMNS), entries, 2 * alike)
     return sums
 
 

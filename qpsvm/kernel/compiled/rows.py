@@ -9,16 +9,18 @@ import numpy as np
 
 from qpsvm._util.arrays import Array, frozen
 from qpsvm._util.jit import compiled, inline, nested, unordered
-from qpsvm.kernel.compiled.loops import DOT, GROUP, RUN, apply_shape, dense_sums, pack
-from qpsvm.kernel.compiled.simd import BYTES, add_atomically, item, load, store
+from qpsvm.kernel.compiled.loops import DOT, GROUP, apply_shape, dense_sums, pack
+from qpsvm.kernel.compiled.simd import BYTES, add_atomically, exp2, filled, item, load, store
 
 STORED = -1
 """The `term` of a source whose values are K itself."""
 WIDTH = BYTES // 8
 AT_ONCE = 4 * GROUP
 """The most rows in one call of `evaluate`."""
-COLUMNS = 512
+COLUMNS = 256
 """The sums of each product that are made at a time, so that those of dozens of products stay in an L2 cache."""
+COMPENSATED_ROUNDINGS = AT_ONCE // 2 + 5
+"""The most that a term of such a sum goes through: its product, half a strip, the other half, and Kahan's sum."""
 
 
 class Source(NamedTuple):
@@ -66,9 +68,14 @@ def evaluate(source: Source, rows: Any, space: Any, wanted: Any, out: Any, strid
     """Write K[wanted, rows], for the bound `rows`, into the flat `out`, whose rows are `stride` long, and padded."""
     d, count = source.d, len(wanted)
     if source.term == STORED:
+        is_run = True
+        for at in range(len(rows)):
+            is_run &= item(rows, at) == item(rows, 0) + at
         for j in range(count):
             first, to = wanted[j] * d, out[j * stride : j * stride + len(rows)]
-            for at in range(len(to)):
+            for at in range(len(to) if is_run else 0):
+                to[at] = item(source.values, first + item(rows, 0) + at)
+            for at in range(0 if is_run else len(to)):
                 to[at] = item(source.values, first + item(rows, at))
         return
     features = space[len(space) - AT_ONCE * d :]
@@ -113,34 +120,31 @@ def fill(source: Source, rows: Any, space: Any, strip: Any, K: Any, progress: An
     return True
 
 
+@compiled
+def decay(distances: Any, rate: float, out: Any) -> None:
+    """out = 2^(-rate x distances). It has room for whole lanes."""
+    whole = len(distances) - len(distances) % WIDTH
+    for at in range(whole, len(out)):
+        out[at] = distances[at] if at < len(distances) else 0.0
+    for at in range(0, len(distances), WIDTH):
+        store(out, at, exp2((load(distances, at) if at < whole else load(out, at)) * -rate))
+
+
 @inline
-def _add_rows(total: Any, K: Any, stride: int, weights: Any, places: Any, work: Any) -> None:
-    """Add the rows of K to `total`, each times the weight at its place."""
+def _add_rows(total: Any, lost: Any, K: Any, stride: int, weights: Any, places: Any, work: Any) -> None:
+    """Add the rows of K to `total`, each times the weight at its place. By Kahan's method, `lost` keeps the rest."""
     offsets, used = work[:AT_ONCE], work[AT_ONCE:]
     count = 0
     for j in range(len(places)):
         offsets[count], used[count] = j * stride, places[j]
         count += item(weights, item(places, j)) != 0
     for at in range(0, len(total) if count else 0, WIDTH):
-        part = load(K, item(offsets, 0) + at) * item(weights, item(used, 0))
-        for j in range(1, count):
-            part = part + load(K, item(offsets, j) + at) * item(weights, item(used, j))
-        store(total, at, load(total, at) + part)
-
-
-@unordered
-def _whole_products(K: Any, weights: Any, sums: Any, run: Any) -> None:
-    n, count = len(weights), 0
-    for i in range(len(sums)):
-        sums[i] = run[i] = 0.0
-    for j in range(n):
-        for i in range(len(sums) if weights[j] != 0 else 0):
-            run[i] += weights[j] * item(K, j * n + i)
-        count += weights[j] != 0
-        if count == RUN or j == n - 1:
-            for i in range(len(sums)):
-                sums[i], run[i] = sums[i] + run[i], 0.0
-            count = 0
+        part, other = load(lost, at), filled(K, 0.0)
+        for j in range(count):  # Two sums take turns, so that neither waits for the other.
+            part, other = other + load(K, item(offsets, j) + at) * item(weights, item(used, j)), part
+        part, before = part + other, load(total, at)
+        store(total, at, before + part)
+        store(lost, at, part - ((before + part) - before))
 
 
 @unordered
@@ -163,7 +167,7 @@ def _shared_products(source: Source, rows: Any, weights: Any, targets: Any, sums
     """For up to COLUMNS `targets`. The products' weights are end to end, and their sums begin so far `apart`."""
     n, stride, count = len(rows), stride_of(len(targets), WIDTH), 0
     alike, wanted, places = len(weights) // n, work[:AT_ONCE], work[AT_ONCE : 2 * AT_ONCE]
-    totals = K[AT_ONCE * stride : (AT_ONCE + alike) * stride]
+    totals = K[AT_ONCE * stride : (AT_ONCE + 2 * alike) * stride]
     for at in range(len(totals)):
         totals[at] = 0.0
     bind(source, targets, space)
@@ -175,8 +179,8 @@ def _shared_products(source: Source, rows: Any, weights: Any, targets: Any, sums
         if count == AT_ONCE or (count and j == n - 1):
             evaluate(source, targets, space, wanted[:count], K, stride)
             for each in range(alike):
-                total = totals[each * stride : each * stride + len(targets)]
-                _add_rows(total, K, stride, weights[each * n :], places[:count], work[2 * AT_ONCE :])
+                total, lost = totals[each * stride :][: len(targets)], totals[(alike + each) * stride :]
+                _add_rows(total, lost, K, stride, weights[each * n :], places[:count], work[2 * AT_ONCE :])
             count = 0
     for each in range(alike):
         to = sums[each * apart : each * apart + len(targets)]
@@ -190,7 +194,7 @@ def products(source: Source, linear: bool, rows: Any, starts: Any, alike: int, w
     """For each segment of `rows`, K[targets, segment] @ its weights. Without `targets`, each has its own rows.
 
     So many segments in turn are `alike` in their rows, and their targets are taken in up to so many `pieces`.
-    `K` has room for AT_ONCE + `alike` padded rows of one piece, and `work` for 4 AT_ONCE indices.
+    `K` has room for AT_ONCE + 2 `alike` padded rows of one piece, and `work` for 4 AT_ONCE indices.
     Threads share `progress`, the count of pieces begun. Returns whether it stopped for its `budget` of entries.
     """
     while budget > 0:
@@ -206,10 +210,6 @@ def products(source: Source, linear: bool, rows: Any, starts: Any, alike: int, w
             for each in range(alike if piece == 0 else 0):
                 w = space[: source.d]
                 _linear_products(source, own, own_weights[each * len(own) :], to, own_sums[each * len(to) :], w)
-        elif source.term == STORED and len(own) == source.d and alike == 1 and not len(targets):
-            if len(part):
-                first = piece * COLUMNS
-                _whole_products(source.values[first:], own_weights, own_sums[first : first + len(part)], K)
         elif len(part):
             _shared_products(source, own, own_weights, part, own_sums[piece * COLUMNS :], len(to), space, K, work)
     return True

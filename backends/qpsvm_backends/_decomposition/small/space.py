@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qpsvm._util import recycling
 from qpsvm._util.arrays import Array, Index, Mask, read_only
 from qpsvm.kernel.compiled.engine import aligned, padded
 from qpsvm.kernel.compiled.rows import AT_ONCE, Source
@@ -113,7 +114,7 @@ def new_space(source: Source, variables: int, rows: int, equalities: int) -> Spa
     K_end = strip_end + rows * (padded(rows, np.float64) + padded(1, np.float64))
     work_end = K_end + (3 + 2 * groups) * wide // 2
     block_end = work_end + (variables + 1) * wide // 2
-    large, state = aligned(block_end + side**2, np.float64, np.empty), np.zeros(FIELDS)
+    large, state = aligned(block_end + side**2, np.float64, recycling.empty), np.zeros(FIELDS)
     K, R, state[CURRENT] = large[strip_end:K_end], large[block_end:].reshape(side, side), -1
     indices, panels = np.empty((PART + 1, room), np.intp), large[:panels_end]
     return Space(
