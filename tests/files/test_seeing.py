@@ -105,3 +105,41 @@ def test_side_by_side_has_a_panel_for_each_backend():
 def test_a_boundary_needs_two_features():
     with pytest.raises(qpsvm.InputError, match=r"plots\.kkt"):
         plots.boundary(qpsvm.fit(X[:, :1], Y), X[:, :1], Y)
+
+
+@pytest.fixture(scope="module")
+def moons():
+    data = qpsvm.files.read("moons")
+    return data.X, data.y
+
+
+@pytest.mark.filterwarnings("ignore::qpsvm.SearchWarning")
+def test_the_map_of_a_search_has_each_score_in_its_place_and_marks_the_best_and_the_failed(moons):
+    search = qpsvm.tune(*moons, C=[1e-3, 1, np.inf], kernel=["linear", "rbf"], cv=2)
+    ax = plots.search(search, ax=Figure().subplots())
+    x, y = ([label.get_text() for label in side.get_ticklabels()] for side in (ax.xaxis, ax.yaxis))
+
+    def place(options):
+        texts = {"C": f"{options['C']:g}", "kernel": options["kernel"]}
+        return x.index(texts[ax.get_xlabel()]), y.index(texts[ax.get_ylabel()])
+
+    drawn = ax.images[0].get_array().filled(np.nan).T
+    np.testing.assert_array_equal([drawn[place(c.options)] for c in search.cells], [c.score for c in search.cells])
+    assert tuple(points(ax, "best")[0]) == place(search.best)
+    assert [tuple(patch.get_center()) for patch in ax.patches] == [place({"C": np.inf, "kernel": "linear"})]
+
+
+def test_a_search_along_one_axis_is_a_curve(moons):
+    search = qpsvm.tune(*moons, C=[1], gamma=[2.0**-9, 2, 2.0**15], cv=2)
+    ax = plots.search(search, ax=Figure().subplots())
+    assert list(ax.lines[0].get_ydata()) == [cell.score for cell in search.cells]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["$2^{-9}$", "$2^{1}$", "$2^{15}$"]
+    assert points(ax, "best").tolist() == [[1, search.score]]
+
+
+def test_a_third_axis_is_shown_by_its_best_and_the_title_says_so(moons):
+    search = qpsvm.tune(*moons, C=[0.1, 1, 10], gamma=[0.1, 1, 10], loss=["hinge", "squared"], cv=2)
+    ax = plots.search(search, ax=Figure().subplots())
+    best = search.to_frame().pivot_table("score", ax.get_ylabel(), ax.get_xlabel(), "max")
+    np.testing.assert_array_equal(ax.images[0].get_array(), best)
+    assert "best over loss" in ax.get_title()

@@ -1,31 +1,22 @@
-"""Pictures of models and solves: the decision boundary, the KKT conditions, backends side by side, and convergence.
-
-Each draws on `ax` or else on a new figure, and returns the axes. Those of a model take the rows that it was trained on.
-"""
+"""Pictures of models: the decision boundary, the KKT conditions, and backends side by side."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.colors import ListedColormap
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from qpsvm._util.arrays import EPS, as_matrix, to_dense
-from qpsvm._util.atomic import replacing
-from qpsvm._util.display import listed, plain
-from qpsvm.comparing.curve import Curve
+from qpsvm._util.arrays import as_matrix, to_dense
 from qpsvm.errors import InputError
 from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.labels import row_weights
 from qpsvm.models.model import Model
+from qpsvm.plots.figures import INK, PALETTE, literal, new_figure, palette, saving
 
 if TYPE_CHECKING:
     from qpsvm.comparing.comparison import Comparison
@@ -33,10 +24,6 @@ if TYPE_CHECKING:
 GRID = 250  # Points along each side: curves look smooth at the size of a panel.
 PANEL = (3.3, 3.0)  # Inches for each backend.
 PER_ROW = 4  # Panels that fit across a page.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F")  # Okabe and Ito's.
-INK = "#222222"
-MARKED_UP_TO = 40  # Points of a curve that can be told apart.
-AXIS_NAMES = {"objective_error": "relative objective error", "gap": "relative gap", "violation": "KKT violation"}
 
 
 def boundary(
@@ -53,7 +40,7 @@ def boundary(
     if hasattr(X, "columns") and set(names) <= set(X.columns):
         X = X[list(names)]
     points, y = to_dense(as_matrix(X)), _checked(model, X, y)
-    ax = ax or _new_figure().subplots()
+    ax = ax or new_figure().subplots()
     low, high = points.min(axis=0), points.max(axis=0)
     pad = np.where(high > low, (high - low) / 8, 1)
     u, v = np.meshgrid(*np.linspace(low - pad, high + pad, GRID).T)
@@ -68,7 +55,7 @@ def boundary(
     else:
         outliers = model.classes is None
         classes = np.array([1, -1]) if model.classes is None else model.classes
-        colours = _colours(len(classes))
+        colours = palette(len(classes))
         region = np.argmax(model.predict(grid)[:, None] == classes, axis=1).reshape(GRID, GRID)
         extent = (u.min(), u.max(), v.min(), v.max())
         shades = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(classes) - 0.5}
@@ -77,7 +64,7 @@ def boundary(
         texts = ["inlier", "outlier"] if outliers else known.spell(classes) if known else classes
         for label, text, colour in zip(classes, texts, colours, strict=True):
             ax.scatter(*points[y == label].T, color=colour, **dots)
-            keys.append(Line2D([], [], ls="", marker="o", ms=5, color=colour, label=_literal(text)))
+            keys.append(Line2D([], [], ls="", marker="o", ms=5, color=colour, label=literal(text)))
         if len(classes) == 2:
             _contours(ax, u, v, np.ma.array(f[..., 0]), not outliers)
         else:  # A pair's lines matter only where its two classes lead the vote.
@@ -88,7 +75,7 @@ def boundary(
         keys += [] if outliers else [Line2D([], [], color=INK, lw=0.7, ls="--", label="margin")]
     ring = {"s": 3 * dots["s"], "facecolors": "none", "edgecolors": INK, "linewidths": 0.6, "zorder": 4}
     keys.append(ax.scatter(*points[model.support].T, label="support vector", **ring))
-    ax.set(xlabel=_literal(names[0]), ylabel=_literal(names[1]))
+    ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
     ax.legend(handles=keys, fontsize="small", ncols=1 + len(keys) // 10)
     return ax
 
@@ -119,7 +106,7 @@ def kkt(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, pair: in
         edge = model.settings.epsilon if "epsilon" in options else float(np.ptp(multipliers)) / 2
     else:
         margin, edge, x_name = f, 0.0, "decision value, f(x)"
-    ax = ax or _new_figure().subplots()
+    ax = ax or new_figure().subplots()
     y_name = "alpha - alpha*" if model.kind == "regression" else "alpha"
     if weights is not None:
         weights = row_weights(weights, model.n_rows)[rows]
@@ -141,7 +128,7 @@ def kkt(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None, pair: in
     kinds = {"not a support vector": alpha == 0, "at the bound": at_bound, "free": (alpha != 0) & ~at_bound}
     for (name, chosen), colour in zip(kinds.items(), PALETTE, strict=False):
         ax.scatter(margin[chosen], alpha[chosen], s=12, color=colour, alpha=0.7, linewidths=0, zorder=3, label=name)
-    ax.set(xlabel=_literal(x_name), ylabel=y_name)
+    ax.set(xlabel=literal(x_name), ylabel=y_name)
     ax.legend(fontsize="small")
     return ax
 
@@ -164,7 +151,7 @@ def side_by_side(
         raise InputError("This comparison has no model to draw. Compare on X and y rather than on a QP.")
     shape = _shape(len(rows))
     if ax is None or isinstance(ax, Axes):
-        room: Any = ax or _new_figure(_size(len(rows))).subplots()
+        room: Any = ax or new_figure(_size(len(rows))).subplots()
         cells = room.get_subplotspec().subgridspec(*shape)
         room.remove()
         figure = cells.figure
@@ -179,71 +166,22 @@ def side_by_side(
         else:
             kkt(model, X, y, ax=panel, weights=weights)
         title = f"{row.backend}: {row.verdict}\n{row.n_support:,} support vectors, {1000 * (row.seconds or 0):,.0f} ms"
-        panel.set_title("\n".join(map(_literal, title.split("\n"))), size="medium", color=INK if row.agrees else "red")
+        panel.set_title("\n".join(map(literal, title.split("\n"))), size="medium", color=INK if row.agrees else "red")
         if panel is not panels[0]:
             panel.get_legend().remove()
     return panels
 
 
-def convergence(
-    curves: Curve | Iterable[Curve] | Mapping[str, Any],
-    x: str = "seconds",
-    y: str = "objective_error",
-    *,
-    ax: Axes | None = None,
-    styles: Mapping[str, Mapping[str, Any]] | None = None,
-) -> Axes:
-    """One column of each curve against another. A curve that lacks either, as it may a count, is left out.
-
-    `curves` may map each label to a curve, or to its frame or columns. `styles` maps labels to options of `ax.plot`.
-    """
-    if isinstance(curves, Mapping):
-        labelled = list(curves.items())
-    else:
-        labelled = [(curve.backend, curve) for curve in ([curves] if isinstance(curves, Curve) else curves)]
-    tables = [(label, curve.columns if isinstance(curve, Curve) else curve) for label, curve in labelled]
-    if not any(x in table and y in table for _, table in tables):
-        names = listed(dict.fromkeys(name for _, table in tables for name in table), 20)
-        raise InputError(f"No curve has both {x!r} and {y!r}. Their columns are: {names or 'none'}.")
-    ax, is_error = ax or _new_figure().subplots(), y != "objective"
-    for (label, table), colour in zip(tables, _colours(len(tables)), strict=True):
-        if x in table and y in table:
-            cost, figure = np.asarray(table[x], float), np.asarray(table[y], float)
-            figure = np.maximum(figure, EPS) if is_error else figure  # A logarithmic axis has no place for zero.
-            marked: dict[str, Any] = {"marker": "o", "markersize": 3} if len(cost) <= MARKED_UP_TO else {}
-            (line,) = ax.plot(cost, figure, color=colour, label=_literal(label), **marked)
-            line.set(**(styles or {}).get(label, {}))
-    ax.set(xlabel=_axis_name(x), ylabel=_axis_name(y), yscale="log" if is_error else "linear")
-    if any((np.asarray(line.get_xdata()) > 0).any() for line in ax.lines):  # Solvers' costs differ by decades.
-        ax.set_xscale("log", nonpositive="mask")
-    ax.legend(fontsize="small")
-    return ax
-
-
-def _axis_name(column: str) -> str:
-    return _literal(AXIS_NAMES.get(column, column.replace("_", " ")))
-
-
-def check_format(path: str | os.PathLike[str]) -> None:
-    """Refuse a file name that tells matplotlib no format."""
-    formats = FigureCanvasBase.get_supported_filetypes().keys() - {"pgf"}  # That one needs TeX.
-    if Path(path).suffix.lower()[1:] not in formats:
-        raise InputError(f"Cannot tell the picture format of {str(path)!r}. End its name with .png, .svg or .pdf.")
-
-
 def save_side_by_side(path: str | os.PathLike[str], report: Comparison, X: Any, y: Any = None, **options: Any) -> None:
-    """Write `side_by_side` to a file. It needs no display, and a failure leaves any older file as it was."""
-    check_format(path)
-    figure = Figure(figsize=_size(len(report.models)), layout="constrained")
-    first = side_by_side(report, X, y, ax=figure.subplots(), **options)[0]
-    legend: Any = first.get_legend()
-    texts = [text.get_text() for text in legend.get_texts()]
-    columns = 2 * _shape(len(report.models))[1]
-    figure.legend(legend.legend_handles, texts, loc="outside lower center", ncols=columns, frameon=False)
-    legend.remove()
-    figure.suptitle(_literal(report.title), wrap=True)
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=120)
+    """Write `side_by_side` to a file."""
+    with saving(path, _size(len(report.models))) as figure:
+        first = side_by_side(report, X, y, ax=figure.subplots(), **options)[0]
+        legend: Any = first.get_legend()
+        texts = [text.get_text() for text in legend.get_texts()]
+        columns = 2 * _shape(len(report.models))[1]
+        figure.legend(legend.legend_handles, texts, loc="outside lower center", ncols=columns, frameon=False)
+        legend.remove()
+        figure.suptitle(literal(report.title), wrap=True)
 
 
 def _contours(ax: Axes, u: Any, v: Any, f: Any, margins: bool) -> None:
@@ -274,19 +212,3 @@ def _shape(panels: int) -> tuple[int, int]:
 def _size(panels: int) -> tuple[float, float]:
     rows, columns = _shape(panels)
     return max(columns, 1.5) * PANEL[0], (rows + 0.3) * PANEL[1]
-
-
-def _new_figure(size: tuple[float, float] | None = None) -> Any:
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=size, layout="constrained")
-
-
-def _colours(n: int) -> list[Any]:
-    return list(PALETTE[:n] if n <= len(PALETTE) else matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, n)))
-
-
-def _literal(text: object) -> str:
-    """matplotlib takes dollar signs for mathematics, and hides a legend entry that starts with an underscore."""
-    shown = plain(str(text)).replace("$", r"\$")
-    return " " + shown if shown.startswith("_") else shown
