@@ -1,8 +1,7 @@
-"""The subcommands of `qpsvm`."""
+"""`qpsvm`, and those of its subcommands that save no model."""
 
 from __future__ import annotations
 
-import json
 import sys
 from contextlib import redirect_stdout
 from typing import Any
@@ -12,10 +11,10 @@ import click
 import qpsvm
 from qpsvm.cli import options as shared
 from qpsvm.cli.exits import guard
+from qpsvm.cli.printing import account, print_json, show
+from qpsvm.cli.training import fit, tune
 from qpsvm.errors import InputError
 
-DATA = """DATA is a LIBSVM, CSV, TSV, xlsx, ARFF, Parquet, npz or MATLAB file, plain or compressed, or - for standard
-input, or one of the built-in sets breast-cancer, iris, wine, digits, diabetes, xor and moons."""
 EXITS = "Exit codes: 0 done, 1 the backends disagree, 2 bad usage or input, or no certified model, 130 interrupted."
 
 
@@ -27,53 +26,16 @@ def main() -> None:
     \b
       qpsvm compare breast-cancer --scale standard
       qpsvm fit train.csv --label species --scale standard -o species.qpsvm
+      qpsvm tune train.csv --label species --scale standard -o species.qpsvm
       qpsvm predict species.qpsvm new.csv -o labels.txt
     """
 
 
-@main.command(epilog=DATA)
-@click.argument("source", metavar="DATA")
-@click.option("-o", "--output", metavar="MODEL", required=True, help="The model file to write.")
-@click.option("--backend", metavar="NAME", help="See `qpsvm backends`; or module:attribute.  [default: auto]")
-@shared.problem
-@shared.solving
-@shared.training_data
-@shared.as_json
-@guard
-def fit(source: str, output: str, as_json: bool, **options: Any) -> None:
-    """Train a model, and save it with its scaling and encoding."""
-    import numpy as np
-
-    from qpsvm._util.atomic import check_output
-    from qpsvm.cli.inputs import allow_local_plugins, load
-
-    check_output(output, source)
-    if output == "-" or output.lower().endswith((".csv", ".tsv", ".xlsx")):
-        raise InputError(f"-o names the model's own file, which {output} cannot be. Use a name such as model.qpsvm.")
-    allow_local_plugins(options["backend"])
-    data, given = load(source, options)
-    if not as_json:
-        _show(data, given)
-    with redirect_stdout(sys.stderr):  # What a plug-in prints must not end up in the JSON.
-        model = data.fit(progress=True, **given)
-    model.save(output)
-    if not as_json:
-        click.echo(f"{model}\nSaved {click.format_filename(output)}")
-        return
-    _print_json(
-        status=model.status,
-        objective=model.objective,
-        b=np.asarray(model.b).tolist(),
-        n_support=len(model.support),
-        violation=max(solution.certificate.violation for solution in model.solutions),
-        backend=", ".join(sorted({solution.backend for solution in model.solutions})),
-        formulation=model.formulation,
-        classes=None if model.classes is None else data.preparation.spell(model.classes),
-        **_account(data),
-    )
+main.add_command(fit)
+main.add_command(tune)
 
 
-@main.command(epilog=DATA)
+@main.command(epilog=shared.DATA)
 @click.argument("model_file", metavar="MODEL")
 @click.argument("source", metavar="DATA")
 @click.option("-o", "--output", metavar="FILE", help="Write the predictions here.  [default: standard output]")
@@ -85,6 +47,7 @@ def fit(source: str, output: str, as_json: bool, **options: Any) -> None:
 )
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Write CSV, with this column before each prediction.")
 @click.option("--values", "decisions", is_flag=True, help="Write CSV, with decision values after each prediction.")
+@click.option("--probabilities", is_flag=True, help="Write CSV, with the probability of each class.")
 @shared.form
 @shared.as_json
 @guard
@@ -110,7 +73,7 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
         write_text(output, as_text(model, result, is_csv=output.lower().endswith(".csv")))
     if as_json:
         inline = {} if output else as_fields(model, result)
-        _print_json(n_rows=len(lines), n_predicted=len(result.values), **scores, notes=result.notes, **inline)
+        print_json(n_rows=len(lines), n_predicted=len(result.values), **scores, notes=result.notes, **inline)
         return
     if not output:
         text = as_text(model, result, is_csv=False)
@@ -124,7 +87,7 @@ def predict(model_file: str, source: str, output: str | None, as_json: bool, **o
     click.echo(text_table(title, None, rows), err=not output)
 
 
-@main.command(epilog=DATA)
+@main.command(epilog=shared.DATA)
 @click.argument("source", metavar="DATA")
 @click.option("--backends", metavar="A,B", help="The backends to run.  [default: all that suit the size]")
 @click.option("--plot", metavar="FILE", help="Save their boundaries (two features) or KKT pictures: .png, .svg, .pdf.")
@@ -147,13 +110,13 @@ def compare(
         qpsvm.plots.check_format(plot)
     data, given = load(source, options)
     if not as_json:
-        _show(data, given)
+        show(data, given)
     names = None if backends is None else backends.replace(",", " ").split()
     X = data.matrix(scale := given.pop("scale", None), given.get("kernel"))
     with redirect_stdout(sys.stderr):
         report = qpsvm.compare(X, data.y, names, progress=True, reproducers=reproducers, **given)
     if as_json:
-        _print_json(**report.to_dict(), **_account(data))
+        print_json(**report.to_dict(), **account(data))
     else:
         click.echo(str(report))
     if plot and report.models:
@@ -167,7 +130,7 @@ def compare(
     sys.exit(0 if report.agree else 1)
 
 
-@main.command(epilog=DATA)
+@main.command(epilog=shared.DATA)
 @click.argument("source", metavar="DATA")
 @click.option("-o", "--output", metavar="FILE", required=True, help="Its suffix is the format: .qps, .npz or .mat.")
 @shared.problem
@@ -188,9 +151,9 @@ def export(source: str, output: str, as_json: bool, **options: Any) -> None:
     qp = task.qp()
     qpsvm.export.write(qp, output)
     if as_json:
-        _print_json(n_variables=qp.n, n_equalities=len(qp.total), **_account(data))
+        print_json(n_variables=qp.n, n_equalities=len(qp.total), **account(data))
     else:
-        _show(data, given)
+        show(data, given)
         click.echo(f"Saved a QP of {qp.n:,} variables as {click.format_filename(output)}")
 
 
@@ -204,23 +167,7 @@ def backends(as_json: bool) -> None:
 
     rows = describe()
     if as_json:
-        _print_json(backends=[row._asdict() for row in rows])
+        print_json(backends=[row._asdict() for row in rows])
     else:
         table = [(row.name, row.available, row.reason or row.summary) for row in rows]
         click.echo(text_table("Backends", ("name", "available", "what"), table))
-
-
-def _show(data: qpsvm.files.Dataset, given: dict[str, Any]) -> None:
-    from qpsvm._util.display import text_table
-    from qpsvm.cli.inputs import kind_of
-
-    click.echo(text_table(*data.summary(classes=kind_of(given) != "regression")) + "\n")
-
-
-def _account(data: qpsvm.files.Dataset) -> dict[str, Any]:
-    return {"n_rows": data.X.shape[0], "n_features": data.X.shape[1], "label": data.label, "notes": data.notes}
-
-
-def _print_json(**fields: Any) -> None:
-    strict = json.loads(json.dumps(fields), parse_constant=lambda _: None)  # JSON has no NaN or infinity.
-    click.echo(json.dumps(strict))

@@ -44,14 +44,21 @@ def load(source: str, options: dict[str, Any]) -> tuple[files.Dataset, dict[str,
     _warn_of_unused(given)
     if kind == "classification" and data.continuous and data.y.dtype.kind == "f":
         data = replace(data, y=np.array(data.preparation.spell(data.y)))  # `fit` takes fractions as classes only so.
-    if given.get("class_weight", "balanced") != "balanced" and data.y is not None:
-        given["class_weight"] = _class_weights(given["class_weight"], data)
+    if "class_weight" in given and data.y is not None:
+        weights = [_class_weights(text, data) for text in each_value(given, "class_weight")]
+        given["class_weight"] = weights if len(weights) > 1 else weights[0]
     return data, given
+
+
+def each_value(given: dict[str, Any], name: str) -> list[Any]:
+    """An option's value or its default, or the values that a search tries."""
+    value = given.get(name, DEFAULTS[name])
+    return value if isinstance(value, list) else [value]
 
 
 def kind_of(given: dict[str, Any]) -> str | None:
     """What the formulation learns. None for an unknown one, which the library refuses."""
-    formulation = FORMULATIONS.get(given.get("formulation", DEFAULTS["formulation"]))
+    formulation = FORMULATIONS.get(each_value(given, "formulation")[0])
     return formulation.kind if formulation else None
 
 
@@ -88,11 +95,13 @@ def _warn_of_unused(given: dict[str, Any]) -> None:
     for choice, takes in TAKES.items():
         for name in sorted(given.keys() - {"intercept", "loss"}):  # The library refuses those itself.
             users = sorted(user for user, options in takes.items() if name in options)
-            if users and given.get(choice, DEFAULTS[choice]) not in users:
+            if users and set(users).isdisjoint(each_value(given, choice)):
                 warnings.warn(f"--{name} has no effect unless --{choice} is {' or '.join(users)}.", stacklevel=1)
 
 
-def _class_weights(text: str, data: files.Dataset) -> dict[Any, float]:
+def _class_weights(text: str, data: files.Dataset) -> dict[Any, float] | str | None:
+    if text in ("none", "balanced"):
+        return None if text == "none" else text
     classes = np.unique(data.y).tolist()
     typed = data.preparation.spell(classes)
     known = dict(zip(map(str, classes), classes, strict=True)) | dict(zip(typed, classes, strict=True))
@@ -101,5 +110,5 @@ def _class_weights(text: str, data: files.Dataset) -> dict[Any, float]:
         return {known[name.strip()]: float(weight) for name, weight in pairs}
     except (KeyError, ValueError):
         raise InputError(
-            f"--class-weight takes balanced or CLASS=WEIGHT,..., not {text!r}. The classes are {listed(typed)}."
+            f"--class-weight takes none, balanced or CLASS=WEIGHT,..., not {text!r}. The classes are {listed(typed)}."
         ) from None

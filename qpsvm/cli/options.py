@@ -1,9 +1,15 @@
 """The options that several commands share. One that is not given is not passed on, so each default has one home."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
+
+from qpsvm.cli import values
+
+DATA = """DATA is a LIBSVM, CSV, TSV, xlsx, ARFF, Parquet, npz or MATLAB file, plain or compressed, or - for standard
+input, or one of the built-in sets breast-cancer, iris, wine, digits, diabetes, xor and moons."""
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -17,34 +23,51 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
-def _gamma(_context: click.Context, _option: click.Parameter, text: str | None) -> float | str | None:
-    try:
-        return text if text in (None, "scale", "auto") else float(str(text))
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a number, 'scale' or 'auto'.") from None
+def _problem(lists: bool) -> Decorator:
+    def option(*names: str, read: values.Reader = str, split: bool = True, **settings: Any) -> Decorator:
+        callback = partial(values.several, read, split) if lists else partial(values.one, read)
+        return click.option(*names, multiple=lists, callback=callback, **settings)
+
+    number = partial(option, metavar="X", read=values.number)
+    return _together(
+        option(
+            "--formulation",
+            metavar="NAME",
+            read=lambda text: text.replace("-", "_"),
+            help="c_svc (default) or nu_svc for classes, epsilon_svr or nu_svr for regression, one_class for outliers.",
+        ),
+        option("--kernel", metavar="NAME", help="rbf (default), linear, poly, sigmoid, laplacian or precomputed."),
+        number("-C", "--C", "C", help="Cost of a margin error; inf is the hard margin.  [default: 1]"),
+        option("--gamma", metavar="G", read=values.gamma, help="A number, scale or auto.  [default: scale]"),
+        option("--degree", metavar="N", read=click.INT, help="Of the poly kernel.  [default: 3]"),
+        number("--coef0", help="Of the poly and sigmoid kernels.  [default: 0]"),
+        number("--nu", help="Of nu_svc, nu_svr and one_class.  [default: 0.5]"),
+        number("--epsilon", help="Half the width of epsilon_svr's tube.  [default: 0.1]"),
+        option(
+            "--intercept/--no-intercept",
+            default=None,
+            read=bool,
+            split=False,
+            help="Whether c_svc or epsilon_svr has a b.  [default]",
+        ),
+        option("--loss", metavar="NAME", help="hinge (default) or squared, for c_svc and epsilon_svr."),
+        option("--class-weight", metavar="W", split=False, help="none (default), balanced, or as in yes=3,no=1."),
+    )
 
 
-def _dashed(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
-    return text and text.replace("-", "_")
-
-
-problem = _together(
+problem, grid = _problem(lists=False), _problem(lists=True)
+training = _together(
+    click.option("--backend", metavar="NAME", help="See `qpsvm backends`; or module:attribute.  [default: auto]"),
+    click.option("--scoring", metavar="NAME", help="A scikit-learn scorer, for --cv.  [default: accuracy, or r2]"),
+    click.option("--probability", is_flag=True, default=None, help="Also learn the classes' probabilities."),
+    click.option("--seed", type=click.IntRange(0), help="For the folds of --cv and --probability.  [default: 0]"),
     click.option(
-        "--formulation",
-        metavar="NAME",
-        callback=_dashed,
-        help="c_svc (default) or nu_svc for classes, epsilon_svr or nu_svr for regression, one_class for outliers.",
+        "--format",
+        "file_format",
+        type=click.Choice(["qpsvm", "libsvm"]),
+        default="qpsvm",
+        help="Of the model file.  [default: qpsvm]",
     ),
-    click.option("--kernel", metavar="NAME", help="rbf (default), linear, poly, sigmoid, laplacian or precomputed."),
-    click.option("-C", "--C", "C", type=float, help="Cost of a margin error; inf is the hard margin.  [default: 1]"),
-    click.option("--gamma", metavar="G", callback=_gamma, help="A number, scale or auto.  [default: scale]"),
-    click.option("--degree", type=int, help="Of the poly kernel.  [default: 3]"),
-    click.option("--coef0", type=float, help="Of the poly and sigmoid kernels.  [default: 0]"),
-    click.option("--nu", type=float, help="Of nu_svc, nu_svr and one_class.  [default: 0.5]"),
-    click.option("--epsilon", type=float, help="Half the width of epsilon_svr's tube.  [default: 0.1]"),
-    click.option("--intercept/--no-intercept", default=None, help="Whether c_svc or epsilon_svr has a b.  [default]"),
-    click.option("--loss", metavar="NAME", help="hinge (default) or squared, for c_svc and epsilon_svr."),
-    click.option("--class-weight", metavar="W", help="balanced, or a list such as yes=3,no=1."),
 )
 solving = _together(
     click.option("--tol", type=float, help="Largest KKT violation that counts as optimal.  [default: 1e-6]"),

@@ -1,7 +1,6 @@
 """The `qpsvm` command, as a user runs it."""
 
 import csv
-import json
 import os
 import runpy
 import subprocess
@@ -10,29 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
+from running import run, run_json
 
 import qpsvm
-from qpsvm.cli import main
 from support import DATA
 
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are absent")
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("line.csv").write_text("x,y\n1,no\n2,no\n3,yes\n4,yes\n")
-
-
-def run(*words, code=0, **how):
-    result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False, **how)
-    assert result.exit_code == code, result.output
-    return result
-
-
-def run_json(*words, **how):
-    return json.loads(run(*words, "--json", **how).stdout)
 
 
 def zeros(qp, request):
