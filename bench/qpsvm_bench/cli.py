@@ -1,6 +1,7 @@
 """The `qpsvm-bench` command. Each subcommand imports its own work, so that `--help` is quick."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -130,19 +131,21 @@ def replay(study: str, baseline: Path | None, slowdown: float | None, more_work:
 @click.option("--ordinary", is_flag=True, help="Time fits drawn at random instead, through the estimators.")
 @click.option("--grid", is_flag=True, help="Time each cell of a grid of C and gamma instead, on each data set.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="For those two.")
+@click.option("--search", is_flag=True, help="Time qpsvm.tune against GridSearchCV instead, on each workload.")
 @click.option("--fits", type=click.IntRange(1), default=150, help="How many --ordinary draws.")
-@click.option("--kinds", callback=_names, metavar="A,B", help="small, binary, multiclass, regression, linear, sparse.")
+@click.option("--kinds", callback=_names, metavar="A,B", help="The kinds of workload to run, as in small,binary.")
 @click.option("--only", callback=_names, metavar="A,B", help="The workloads to run, by name.")
 @click.option("--contestants", callback=_names, metavar="A,B", help="qpsvm, scikit-learn, intelex, intelex-float32.")
 @click.option("--threads", type=click.IntRange(1), help="For every contestant.  [default: all cores]")
-@click.option("--time-limit", type=POSITIVE, default=120.0, help="Seconds for one fit. A slower peer gives a bound.")
+@click.option("--time-limit", type=POSITIVE, default=120.0, help="Seconds for one job. A slower peer gives a bound.")
 @click.option("--budget", type=click.FloatRange(0), help="Repeat a fit for this many seconds.  [default: 2, or 0.2]")
 @click.option("--predict/--no-predict", default=True, help="Time prediction too.")
 @click.option("--path", is_flag=True, help="Also time qpsvm.path over ten values of C, against separate fits.")
+@click.option("--probability", is_flag=True, help="Also time qpsvm's classifiers with probability=True.")
 @click.option("--startup", is_flag=True, help="Also time the import and the first fit, with and without compilation.")
 @click.option("--json", "json_file", type=OUTPUT, help="Write every measurement.")
 @click.option("--markdown", type=OUTPUT, help="Write the tables as Markdown.")
-@click.option("--plot", type=OUTPUT, help="Draw the fit ratios: .png, .svg or .pdf.")
+@click.option("--plot", type=OUTPUT, help="Draw the ratios: .png, .svg or .pdf.")
 @guard
 def speed(
     file: Path | None,
@@ -164,7 +167,7 @@ def speed(
     """Time qpsvm beside scikit-learn and scikit-learn-intelex.
 
     "vs PEER" is the peer's time over qpsvm's; "best peer" is the faster of the two in float64.
-    Exits with 1 if a qpsvm fit fails, or fails the KKT check.
+    Exits with 1 if a qpsvm fit fails, or fails the KKT check, or if its search finds another best score.
     """
     from qpsvm_bench._support import machine
     from qpsvm_bench.speed import draws, race, suite, workloads
@@ -175,8 +178,11 @@ def speed(
     if plot:
         qpsvm.plots.check_format(plot)
     drawn, names = ordinary or grid, suite.present(contestants, _say)
-    if drawn and (plot or startup or limits["path"] or ordinary == grid):
-        raise qpsvm.InputError("--ordinary and --grid each run by themselves, without --plot, --path or --startup.")
+    search = limits["search"]
+    if sum((ordinary, grid, search, limits["path"] or limits["probability"])) > 1:
+        raise qpsvm.InputError("--ordinary, --grid and --search each run alone, without --path or --probability.")
+    if drawn and (plot or startup):
+        raise qpsvm.InputError("--ordinary and --grid take neither --plot nor --startup.")
     if not names or ((plot or drawn) and (len(names) < 2 or race.OURS not in names)):
         raise qpsvm.InputError("Too few contestants: a run needs one, and a comparison needs qpsvm and a peer.")
     budget = (0.2 if drawn else 2.0) if budget is None else budget
@@ -186,7 +192,10 @@ def speed(
         cases = draws.grid(workloads.named(sets, only), seed) if grid else draws.ordinary(sets, seed, fits)
         summary: Any = time_fits(cases, names, rules, _say)
     else:
-        chosen = workloads.select(workloads.read(file or workloads.GENERATED), kinds, only)
+        if search:  # A peer's processes are killed, and loky would list all that it then cleans up.
+            os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
+        file = file or (workloads.SEARCHES if search else workloads.GENERATED)
+        chosen = workloads.select(workloads.read(file, needs_gamma=not search), kinds, only)
         summary = suite.run(chosen, names, rules, startup, _say)
 
     setting, tables = suite.setting(rules.threads), summary.tables()
@@ -197,7 +206,7 @@ def speed(
         sections = "".join(f"### {table.title}\n\n{table.markdown()}\n" for table in tables)
         write_text(markdown, f"{sections}{suite.sentence(setting)}\n")
     if plot:
-        summary.plot(plot)
+        summary.plot(plot, rules.job)
     failures = [result for result in summary.results if "error" in result]
     for result in failures:
         _say(f"{result['contestant']} on {result['workload']}: {result['error']}")

@@ -6,12 +6,13 @@ import pytest
 import scipy.sparse
 from click.testing import CliRunner
 from sklearn.datasets import dump_svmlight_file
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.svm import SVC, SVR
 
 import qpsvm
 from qpsvm_bench._support.synthetic import Synthetic
 from qpsvm_bench.cli import main
-from qpsvm_bench.speed import contestants, draws, kkt, ordinary, race, suite, workloads
+from qpsvm_bench.speed import contestants, draws, kkt, ordinary, race, searches, suite, workloads
 from qpsvm_bench.speed.summary import BEST, Summary, lead
 
 RBF = {"kernel": "rbf", "C": 2.0, "gamma": 0.1}
@@ -56,7 +57,7 @@ def test_the_kkt_check_passes_libsvm_and_fails_a_spoilt_answer(classes, options,
         assert not kkt.violation(X, y, [*alphas[:-1], spoilt], biases, options) < 1e-3
 
 
-@pytest.mark.parametrize("kind", workloads.KINDS)
+@pytest.mark.parametrize("kind", sorted({workload.kind for workload in workloads.read(workloads.GENERATED)}))
 def test_every_kind_of_generated_workload_is_fitted_and_checked(kind):
     workload = workloads.select(workloads.read(workloads.GENERATED), [kind], [])[0]
     X, y = workload.model_copy(update={"generate": workload.generate.model_copy(update={"rows": 120})}).load()
@@ -76,6 +77,7 @@ def test_the_command_times_a_workloads_file_and_writes_its_three_outputs(tmp_pat
     (tmp_path / "w.toml").write_text('workload = [{ kind = "small", file = "four", scale = "standard", gamma = 0.1 }]')
     outputs = f"--json {tmp_path}/s.json --markdown {tmp_path}/s.md --plot {tmp_path}/s.png"
     options = f"--workloads {tmp_path}/w.toml --contestants qpsvm,scikit-learn --budget 0.02 --threads 1"
+    options += " --probability"
     result = CliRunner().invoke(main, f"speed {options} {outputs}")
     assert result.exit_code == 0, result.output
     saved = json.loads((tmp_path / "s.json").read_text())
@@ -84,6 +86,8 @@ def test_the_command_times_a_workloads_file_and_writes_its_three_outputs(tmp_pat
     assert ours["n_support"] == len(reference.support_)
     assert ours["kkt"] <= 1e-6
     assert saved["geometric_means"][0]["ratio"] == pytest.approx(theirs["fit"] / ours["fit"])
+    assert ours["probability"] > 0
+    assert "### With probabilities" in (tmp_path / "s.md").read_text()
     assert saved["threads"] == 1
     assert saved["machine"]["cores"] >= 1
     assert "| small | four |" in (tmp_path / "s.md").read_text()
@@ -167,3 +171,48 @@ def test_ordinary_fits_are_timed_through_the_command(tmp_path):
     results = json.loads((tmp_path / "fits.json").read_text())["results"]
     assert [each["contestant"] for each in results] == ["qpsvm", "scikit-learn"] * 2
     assert all(each["fit"] > 0 for each in results)
+
+
+@pytest.mark.parametrize("contestant", ["qpsvm", "scikit-learn", searches.SEPARATE])
+@pytest.mark.parametrize("kind", ["multiclass", "regression"])
+def test_every_contestant_searches_the_same_folds(kind, contestant):
+    grid = {"C": [0.5, 8.0], "gamma": [0.01, 0.2]}
+    workload = workloads.Workload(kind=kind, generate=Synthetic(classes=3), rows=80, grid=grid)
+    X, y = workload.load()
+    assert len(y) == 80
+    model, splitter = (SVR(), KFold) if workload.regression else (SVC(), StratifiedKFold)
+    expected = GridSearchCV(model, grid, cv=splitter(5, shuffle=True, random_state=0)).fit(X, y)
+    entry = searches.SearchEntry(contestant, X, y, workload.search_options, threads=1)
+    entry.fit()
+    assert entry.outcome()["best"] == expected.best_params_
+    assert entry.outcome()["score"] == pytest.approx(expected.best_score_, abs=1e-3)
+
+
+def test_a_large_search_is_timed_against_our_own_separate_fits(tmp_path):
+    (tmp_path / "w.toml").write_text('workload = [{ kind = "large", generate = {}, grid = { C = [1], gamma = [1] } }]')
+    options = f"--search --workloads {tmp_path}/w.toml --budget 0 --threads 1 --json {tmp_path}/s.json"
+    result = CliRunner().invoke(main, f"speed {options}")
+    assert result.exit_code == 0, result.output
+    saved = json.loads((tmp_path / "s.json").read_text())
+    ours, separate = saved["results"]
+    assert separate["contestant"] == searches.SEPARATE
+    assert saved["geometric_means"][0]["ratio"] == pytest.approx(separate["search"] / ours["search"])
+    assert ours["kkt"] <= 1e-6 < ours["peak_mib"]
+
+
+def test_the_default_searches_have_the_guide_s_grid():
+    options = workloads.read(workloads.SEARCHES, needs_gamma=False)[0].search_options
+    assert np.log2(options["C"]).tolist() == [-5, -3, -1, 1, 3, 5, 7, 9, 11, 13, 15]
+    assert np.log2(options["gamma"]).tolist() == [-15, -13, -11, -9, -7, -5, -3, -1, 1, 3]
+
+
+@pytest.mark.parametrize(("theirs", "is_wrong"), [({"score": 0.901}, False), ({"score": 0.88}, True), ({}, False)])
+def test_a_search_with_another_best_score_is_an_error(theirs, is_wrong):
+    results = {"qpsvm": {"score": 0.9}, "scikit-learn": theirs}
+    suite.check_score(results)
+    assert ("error" in results["qpsvm"]) == is_wrong
+
+
+def test_each_kind_has_its_worst_lead():
+    heats = [heat("a", qpsvm=1, intelex=-9), heat("b", qpsvm=2, intelex=32)]
+    assert "| binary | worst | - | - | > 9.00x |" in Summary(heats, {}).tables()[0].markdown()

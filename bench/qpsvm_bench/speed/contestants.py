@@ -42,27 +42,32 @@ class Entry:
         self.X, self.y = X.astype(np.float32) if name.endswith("float32") else X, y
         self.regression = "epsilon" in options
         self.formulation = "epsilon_svr" if self.regression else "c_svc"
-        self.answers: dict[tuple[float, bytes], tuple[list[Any], Any]] = {}
+        self.answers: dict[tuple[float, bytes], tuple[list[Any], Any, dict[str, Any]]] = {}
         self.model: Any = None
 
-    def _fitter(self, X: Any, y: Any) -> Callable[[], Any]:
+    def _fitter(self, X: Any, y: Any, **changes: Any) -> Callable[[], Any]:
+        options = self.options | changes
         if self.name == OURS:
-            return lambda: qpsvm.fit(X, y, formulation=self.formulation, **self.options)
+            return lambda: qpsvm.fit(X, y, formulation=self.formulation, **options)
         name = "SVR" if self.regression else "SVC"
-        return lambda: estimator_of(self.name, name, self.threads, self.options).fit(X, y)
+        return lambda: estimator_of(self.name, name, self.threads, options).fit(X, y)
 
-    def _keep(self, model: Any, C: float | None = None) -> None:
+    def _keep(self, model: Any, changes: dict[str, float] | None = None) -> None:
         """Remember each distinct answer of ours, for `violation`."""
         self.model = model
         if self.name == OURS:
-            alphas = [solution.alpha for solution in model.solutions]
-            self.answers[C or self.options["C"], np.hstack([*alphas, model.b]).tobytes()] = alphas, model.b
+            alphas, options = [solution.alpha for solution in model.solutions], self.options | (changes or {})
+            self.answers[options["C"], np.hstack([*alphas, model.b]).tobytes()] = alphas, model.b, options
 
-    def warm_up(self) -> None:
+    def _few_rows(self) -> tuple[Any, Any]:
         rows = np.random.default_rng(0).permutation(len(self.y))[:WARM_UP_ROWS]
         if not self.regression:
             rows = np.union1d(rows, np.unique(self.y, return_index=True)[1])
-        self._fitter(self.X[rows], self.y[rows])().predict(self.X[rows])
+        return self.X[rows], self.y[rows]
+
+    def warm_up(self) -> None:
+        X, y = self._few_rows()
+        self._fitter(X, y)().predict(X)
 
     def fit(self) -> tuple[float, bool]:
         model, seconds, cold = watched(self._fitter(self.X, self.y))
@@ -72,8 +77,8 @@ class Entry:
     def refit(self, budget: float) -> list[float]:
         return repeated(self._fitter(self.X, self.y), budget, self._keep)
 
-    def n_support(self) -> int:
-        return len(self.model.support if self.name == OURS else self.model.support_)
+    def outcome(self) -> dict[str, Any]:
+        return {"n_support": len(self.model.support if self.name == OURS else self.model.support_)}
 
     def predict(self, n_rows: int, budget: float) -> float:
         rows = self.X[np.arange(n_rows) % len(self.y)]
@@ -89,20 +94,23 @@ class Entry:
         apart = median_seconds(lambda: runs.append([qpsvm.fit(self.X, self.y, C=C, **options) for C in values]), budget)
         for models in runs:
             for C, model in zip(values, models, strict=True):
-                self._keep(model, C)
+                self._keep(model, {"C": C})
         return together, apart
 
+    def probability(self, budget: float) -> float:
+        """Seconds for the fit with probabilities."""
+        return median_seconds(self._fitter(self.X, self.y, probability=True), budget)
+
     def violation(self) -> float:
-        found = [kkt.violation(self.X, self.y, *kept, self.options | {"C": C}) for (C, _), kept in self.answers.items()]
-        return float(np.max(found))
+        return float(np.max([kkt.violation(self.X, self.y, *answer) for answer in self.answers.values()]))
 
 
 _entry: Entry
 
 
-def enter(*args: Any) -> None:
+def enter(kind: type[Entry], *args: Any) -> None:
     global _entry
-    _entry = Entry(*args)
+    _entry = kind(*args)
 
 
 def step(method: str, *args: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm_bench.speed.workloads import Workload
+from qpsvm_bench.speed.workloads import Grid, Workload
 
 ESTIMATORS = {"SVC": 0.6, "SVR": 0.2, "NuSVC": 0.2 / 3, "NuSVR": 0.2 / 3, "OneClassSVM": 0.2 / 3}
 KERNELS = {"rbf": 0.55, "linear": 0.25, "poly": 0.15, "sigmoid": 0.05}
@@ -15,8 +15,7 @@ FEWEST_ROWS, MOST_ROWS = 160, 6300
 STANDARDISED = 0.8
 CS, GAMMAS = 10.0 ** np.arange(-2, 4), 10.0 ** np.arange(-2, 2)
 """Half of the fits have the default, and the others one of these. Gamma is a multiple of "scale"."""
-GRID_CS, GRID_GAMMAS, GRID_ROWS = 2.0 ** np.arange(-5, 16, 2), 2.0 ** np.arange(-15, 4, 2), 2000
-"""The grid of LIBSVM's practical guide."""
+GRID_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -88,8 +87,8 @@ def _drawn(sets: list[DataSet], rng: np.random.Generator) -> Fit:
 def grid(sets: list[DataSet], seed: int) -> Iterator[Fit]:
     for data in sets:
         X, y = _sample(data, GRID_ROWS, True, np.random.default_rng(seed))
-        for C in GRID_CS.tolist():
-            for gamma in GRID_GAMMAS.tolist():
+        for C in Grid().C:
+            for gamma in Grid().gamma:
                 yield Fit("SVR" if data.regression else "SVC", {"C": C, "gamma": gamma}, data.name, X, y)
 
 

@@ -7,10 +7,14 @@ from typing import Any
 from qpsvm import InputError
 from qpsvm_bench._support import machine
 from qpsvm_bench.speed import startup
-from qpsvm_bench.speed.contestants import MODULES, installed
+from qpsvm_bench.speed.contestants import MODULES, OURS, installed
 from qpsvm_bench.speed.race import Rules, race
-from qpsvm_bench.speed.summary import Heat, Summary, time_of
+from qpsvm_bench.speed.searches import SEPARATE
+from qpsvm_bench.speed.summary import FLOAT64_PEERS, Heat, Summary, time_of
 from qpsvm_bench.speed.workloads import Workload
+
+SCORE_TOLERANCE = 0.005
+"""How far two searches' best scores may differ. The peers stop at 1e-3, which moves a few rows across the boundary."""
 
 
 def present(names: list[str], say: Callable[[str], None]) -> list[str]:
@@ -33,16 +37,26 @@ def run(workloads: list[Workload], names: list[str], rules: Rules, starts: bool,
         for number, workload in enumerate(workloads, 1):
             X, y = workload.load()
             heat: Heat = {}
-            for name in names:
+            is_beyond_peers = rules.search and workload.kind == "large" and OURS in names and len(names) > 1
+            for name in [OURS, SEPARATE] if is_beyond_peers else names:
                 heat[name] = race(name, workload, X, y, rules)
-                outcome = heat[name].get("error") or f"{time_of(heat, name, 'fit')} s"
+                outcome = heat[name].get("error") or f"{time_of(heat, name, rules.job)} s"
                 say(f"[{number}/{len(workloads)}] {workload.kind} {workload.name}, {name}: {outcome}")
+            check_score(heat)
             heats.append(heat)
     except KeyboardInterrupt:
         if not heats:
             raise
         say(f"Interrupted after {len(heats)} of {len(workloads)} workloads.")
     return Summary(heats, times)
+
+
+def check_score(heat: Heat) -> None:
+    """Fail our search if others were finished, and none of them has about its best score."""
+    scores = {name: result["score"] for name, result in heat.items() if "score" in result}
+    others = [scores[name] for name in (*FLOAT64_PEERS, SEPARATE) if name in scores]
+    if OURS in scores and others and not any(abs(scores[OURS] - score) <= SCORE_TOLERANCE for score in others):
+        heat[OURS]["error"] = f"The best score is {scores[OURS]:.4f}, and another search found {others[0]:.4f}."
 
 
 def setting(threads: int) -> dict[str, Any]:

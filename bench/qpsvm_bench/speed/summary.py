@@ -1,5 +1,6 @@
 """The results of a speed run as tables and a chart."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
@@ -13,11 +14,12 @@ BEST = "best peer"
 FLOAT64_PEERS = ("scikit-learn", "intelex")
 MEASURES = {
     "fit": ("Fit", "s", 1),
+    "search": ("Search", "s", 1),
     "batch": (f"Prediction of {BATCH_ROWS:,} rows", "ms", 1e3),
     "single": ("Prediction of one row", "ms", 1e3),
 }
 LABELS = ("kind", "workload")
-MEAN = "geometric mean"
+MEAN, WORST = "geometric mean", "worst"
 
 Heat = dict[str, dict[str, Any]]
 """One workload's results, by contestant."""
@@ -53,10 +55,15 @@ def lead(heats: list[Heat], peer: str, measure: str) -> Value | None:
     return Value(geometric_mean(ratio.number for ratio in ratios), any(ratio.bound for ratio in ratios))
 
 
+def least_lead(heats: list[Heat], peer: str, measure: str) -> Value | None:
+    leads = [value for heat in heats if (value := lead([heat], peer, measure))]
+    return min(leads) if len(leads) == len(heats) else None
+
+
 class Summary:
     def __init__(self, heats: list[Heat], startup: dict[str, float]) -> None:
         self.heats, self.startup = heats, startup
-        self.names = list(heats[0]) if heats else []
+        self.names = list(dict.fromkeys(name for heat in heats for name in heat))
         self.peers = [name for name in self.names if name != OURS] if OURS in self.names else []
         self.rivals = self.peers + [BEST] * set(FLOAT64_PEERS).issubset(self.peers)
         self.kinds: dict[str, list[Heat]] = {}
@@ -80,22 +87,28 @@ class Summary:
         checks += [Column("KKT violation", "{:.1e}".format)]
         checks += [Column(f"{name}, MiB", "{:,.0f}".format) for name in self.names]
         rows = [
-            [*_label(heat), *map(heat.get(OURS, {}).get, ("rows", "n_support", "kkt"))]
-            + [result.get("peak_mib") for result in heat.values()]
+            [*_label(heat), *map(heat.get(OURS, {}).get, ("rows", "n_support", "kkt")), *self._each(heat, "peak_mib")]
             for heat in self.heats
         ]
         tables.append(Table("qpsvm's models, checked in NumPy; peak memory of each process", [*LABELS, *checks], rows))
-        paths = [
-            [r["kind"], r["workload"], r["path"], r["separate_fits"], r["separate_fits"] / r["path"]]
-            for r in self.results
-            if "path" in r and "error" not in r
-        ]
-        columns = [Column("path, s", digits), Column("separate fits, s", digits), Column("ratio", ratio_text)]
-        if len(paths) > 1:
-            paths.append(["all", MEAN, None, None, geometric_mean(row[-1] for row in paths)])
-        tables.append(Table("Ten values of C", [*LABELS, *columns], paths))
+        rows = [[*_label(heat), *scores] for heat in self.heats if any(scores := self._each(heat, "score"))]
+        tables.append(Table("Best score", [*LABELS, *(Column(name, "{:.4f}".format) for name in self.names)], rows))
+        tables.append(self._own_ratios("Ten values of C", "path", "separate_fits", worst=min))
+        tables.append(self._own_ratios("With probabilities", "fit", "probability", worst=max))
         tables.append(Table("Start-up", ["job", Column("s", digits)], list(self.startup.items())))
         return [table for table in tables if table.rows]
+
+    def _each(self, heat: Heat, key: str) -> list[Any]:
+        return [heat.get(name, {}).get(key) for name in self.names]
+
+    def _own_ratios(self, title: str, first: str, second: str, worst: Callable[[list[float]], float]) -> Table:
+        """Two of qpsvm's own times, and the second over the first."""
+        results = [r for r in self.results if first in r and second in r and "error" not in r]
+        rows = [[r["kind"], r["workload"], r[first], r[second], r[second] / r[first]] for r in results]
+        if len(ratios := [row[-1] for row in rows]) > 1:
+            rows += [["all", MEAN, None, None, geometric_mean(ratios)], ["all", WORST, None, None, worst(ratios)]]
+        columns = [Column(f"{measure.replace('_', ' ')}, s", digits) for measure in (first, second)]
+        return Table(title, [*LABELS, *columns, Column("ratio", ratio_text)], rows)
 
     def _times(self, measure: str) -> Table:
         title, unit, factor = MEASURES[measure]
@@ -106,11 +119,13 @@ class Summary:
                 times = [time_of(heat, name, measure, factor) for name in self.names]
                 rows.append([*_label(heat), *times, *(lead([heat], peer, measure) for peer in self.rivals)])
             if self.rivals and len(heats) > 1:
-                rows.append([kind, MEAN, *[None] * len(self.names), *(lead(heats, p, measure) for p in self.rivals)])
+                for name, overall in ((MEAN, lead), (WORST, least_lead)):
+                    leads = [overall(heats, peer, measure) for peer in self.rivals]
+                    rows.append([kind, name, *[None] * len(self.names), *leads])
         return Table(f"{title}, in {unit}", [*LABELS, *columns], rows)
 
-    def plot(self, path: Path) -> None:
-        """Each peer's fit time over ours, by workload."""
+    def plot(self, path: Path, job: str) -> None:
+        """Each peer's time for the job over ours, by workload."""
         from matplotlib.figure import Figure
 
         from qpsvm_bench.reporting import style
@@ -121,7 +136,7 @@ class Summary:
             axes = figure.subplots()
             for index, peer in enumerate(self.peers):
                 look: dict[str, Any] = style.series(index) | {"linestyle": "", "markersize": 5}
-                points = [(value, row) for row, heat in enumerate(heats) if (value := lead([heat], peer, "fit"))]
+                points = [(value, row) for row, heat in enumerate(heats) if (value := lead([heat], peer, job))]
                 axes.plot([v.number for v, _ in points], [row for _, row in points], label=peer, alpha=0.85, **look)
                 for value, row in points:
                     if value.bound:
@@ -130,7 +145,7 @@ class Summary:
                 if _label(heats[row])[0] != _label(heats[row - 1])[0]:
                     axes.axhline(row - 0.5, color="0.6", linewidth=0.6)
             axes.axvline(1, color="black", linewidth=0.9)
-            axes.set(xscale="log", xlabel="peer's fit time / qpsvm's (right of 1: qpsvm is faster)")
+            axes.set(xscale="log", xlabel=f"peer's {job} time / qpsvm's (right of 1: qpsvm is faster)")
             axes.set_yticks(range(len(heats)), ["{1} ({0})".format(*_label(heat)) for heat in heats])
             axes.set_ylim(len(heats) - 0.5, -0.5)
             style.plain_ticks(axes.xaxis)

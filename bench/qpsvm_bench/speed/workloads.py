@@ -5,21 +5,31 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import scipy.sparse
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 import qpsvm
 from qpsvm_bench._support.settings import Settings, checked, read_toml
 from qpsvm_bench._support.synthetic import Synthetic
 
-Kind = Literal["small", "binary", "multiclass", "regression", "linear", "sparse"]
+Kind = Literal["small", "binary", "multiclass", "regression", "linear", "sparse", "large"]
 KINDS = get_args(Kind)
 GENERATED = Path(__file__).with_name("generated.toml")
+SEARCHES = Path(__file__).with_name("searches.toml")
+
+
+class Grid(Settings):
+    """What a search tries: by default the grid of LIBSVM's practical guide."""
+
+    C: list[PositiveFloat] = Field(default=[2.0**power for power in range(-5, 16, 2)], min_length=1)
+    gamma: list[PositiveFloat] = Field(default=[2.0**power for power in range(-15, 4, 2)], min_length=1)
 
 
 class Workload(Settings):
     kind: Kind
     file: Path | None = None
     generate: Synthetic | None = None
+    rows: PositiveInt | None = None
+    """Take this many at random."""
     scale: Literal["standard", "pixels", "unit-rows"] | None = None
     sparse: bool = False
     kernel: Literal["rbf", "linear", "poly"] = "rbf"
@@ -28,6 +38,7 @@ class Workload(Settings):
     degree: int = 3
     coef0: float = 0.0
     epsilon: float = 0.1
+    grid: Grid = Grid()
 
     @property
     def name(self) -> str:
@@ -43,6 +54,11 @@ class Workload(Settings):
         options = self.model_dump(include={"kernel", "C", "gamma", "degree", "coef0"}, exclude_none=True)
         return options | {"epsilon": self.epsilon} if self.regression else options
 
+    @property
+    def search_options(self) -> dict[str, Any]:
+        """The same, with a list for each axis."""
+        return self.options | self.grid.model_dump(exclude={"gamma"} if self.kernel == "linear" else None)
+
     def load(self) -> tuple[Any, Any]:
         from sklearn.preprocessing import StandardScaler, normalize
 
@@ -51,6 +67,9 @@ class Workload(Settings):
         else:
             data = qpsvm.files.read(_find(self.file))
             X, y = data.X, data.y
+        if self.rows:
+            chosen = np.random.default_rng(0).permutation(len(y))[: self.rows]
+            X, y = X[chosen], y[chosen]
         if self.sparse:
             X = scipy.sparse.csr_matrix(X, dtype=float)
             X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # The peers take no other.
@@ -68,7 +87,7 @@ class Workload(Settings):
         return X, codes if self.kind == "multiclass" else (codes > (len(labels) - 1) / 2).astype(int)
 
 
-def read(path: Path) -> list[Workload]:
+def read(path: Path, needs_gamma: bool = True) -> list[Workload]:
     tables = read_toml(path).get("workload")
     if not isinstance(tables, list):
         raise qpsvm.InputError(f"{path} has no workloads. Add one as a [[workload]] table.")
@@ -78,7 +97,7 @@ def read(path: Path) -> list[Workload]:
         workload = checked(Workload, table, where)
         if (workload.file is None) == (workload.generate is None):
             raise qpsvm.InputError(f"{where}: give exactly one of 'file' and 'generate'.")
-        if workload.gamma is None and workload.kernel != "linear":
+        if needs_gamma and workload.gamma is None and workload.kernel != "linear":
             raise qpsvm.InputError(f"{where}: the {workload.kernel} kernel needs a 'gamma'.")
         if workload.file:
             workload = workload.model_copy(update={"file": path.parent / workload.file})
