@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qpsvm import memory
 from qpsvm._util import threads
-from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, Matrix, dot, mix, read_only
+from qpsvm._util.arrays import EPS, ROUNDOFF, Array, Index, Matrix, dot, frozen, mix, read_only
 from qpsvm._util.segments import Segments
 from qpsvm.errors import BackendUnavailableError, InputError
 from qpsvm.kernel.evaluator import RUN, submatrix, tiled_product
@@ -25,6 +25,8 @@ EXTENDED = float(np.finfo(np.longdouble).eps) / EPS
 """Long double's rounding error over float64's: 1 / 2048 on x86-64 Linux, and 1 on Windows and Apple silicon."""
 LONG_PIECE = 1 << 16
 """Long-double entries, a few milliseconds' worth, that one thread takes at a time."""
+STRIP = 32
+"""Whole rows of a dense K that are copied at a time, so that they stay in the cache."""
 ASYMMETRY = 1e-5
 """The relative asymmetry that is put down to rounding, which may have been float32's."""
 NEGLIGIBLE_SINGLE = 1e-20
@@ -65,9 +67,16 @@ class Gram(ABC):
 
         So many segments in turn are `alike` in their rows, and so can share their kernel values.
         """
+        if targets is not None and segments.count == alike and (K := self.held()) is not None:
+            table = np.zeros((alike, self.n))
+            table[:, rows[segments[0]]] = weights.reshape(alike, -1)
+            return np.hstack([table @ K[targets[at : at + STRIP]].T for at in range(0, len(targets), STRIP)]).ravel()
         if self._has_small_parts(segments) and (source := self.compiled()) is not None:
             from qpsvm.kernel.compiled.engine import segment_products
 
+            if targets is not None and (K := self.held()) is not None:  # Each row of these is read for many segments.
+                columns = frozen(K[targets].T).ravel()
+                source, targets = source._replace(values=columns, d=len(targets)), np.arange(len(targets))
             return segment_products(source, self.rank is not None, rows, segments, weights, alike, targets)
         sums = []
         for part in map(segments.__getitem__, range(segments.count)):

@@ -86,12 +86,14 @@ def carry(qps: Vectors, first: int, last: int, growth: float, earlier: Any, alph
         scales = growth < 1 and len(qps.ridge) == 0
         for g in range(qps.total.shape[1]):
             scales |= qps.total[k, g] != 0
-        for v in range(qps.starts[k], qps.starts[k + 1]):
-            scales |= growth * earlier[v - offset] >= (1 - SPECK) * qps.upper[v] > 0
+        own = slice(qps.starts[k], qps.starts[k + 1])
+        before, upper, after = earlier[qps.starts[k] - offset :], qps.upper[own], alpha[own]
+        for v in range(len(upper)):
+            scales |= (growth * before[v] >= (1 - SPECK) * upper[v]) & (upper[v] > 0)
         factor = growth if scales else 1.0
-        for v in range(qps.starts[k], qps.starts[k + 1]):
-            scaled = factor * earlier[v - offset]
-            alpha[v] = qps.upper[v] if scaled >= (1 - SPECK) * qps.upper[v] else scaled
+        for v in range(len(upper)):
+            scaled = factor * before[v]
+            after[v] = upper[v] if scaled >= (1 - SPECK) * upper[v] else scaled
     return factor
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from qpsvm._util.arrays import EPS, Array, Index, Mask
 from qpsvm._util.cholesky import backward, extend, forward, inner, remove, subtract, subtract_four
-from qpsvm._util.jit import compiled, inline, nested
+from qpsvm._util.jit import compiled, inline, nested, unordered
 
 RIDGE, RIDGE_GROWTH = 64 * EPS, 16.0
 """The first ridge, relative to H's diagonal, and its factor whenever H is found not to be definite."""
@@ -28,6 +28,8 @@ MOST_JOINING_WORK = 2e9
 PATIENCE = 4
 """Rounds in a row that neither change the members nor halve the violation. The first is exact but for rounding."""
 STALLED = -1
+LAST = (1 << 63) - 1
+"""No `rank_of` is higher."""
 
 
 class Point(NamedTuple):
@@ -77,6 +79,33 @@ def empty_factor(R: Array, variables: int, equalities: int) -> Factor:
     return Factor(R, np.empty(variables, np.intp), np.zeros(variables, bool), vectors, state)
 
 
+@inline
+def rank_of(score: float) -> int:
+    """An integer that is in the same order as the scores. Only a maximum of integers goes into vector registers."""
+    bits = np.float64(score).view(np.int64)
+    return bits ^ ((bits >> 63) & LAST)
+
+
+@unordered
+def _look(point: Point, g: int, active: Any, count: int) -> tuple[int, int, float, int]:
+    """Among a group's first `count` variables, or the `active`: the two at its ends, or -1; and its free scores' sum
+    and number."""
+    x, low, high, score, group = point.x, point.low, point.high, point.score, point.group
+    top, bottom, total, free, riser, faller = -LAST, LAST, 0.0, 0, LAST, LAST
+    for at in range(count):
+        v = np.uintp(at if active is None else active[at])
+        s, mine = score[v], (group[v] == g) & (score[v] == score[v])
+        rises, falls = mine & (x[v] < high[v]), mine & (x[v] > low[v])
+        top, bottom = max(top, rank_of(s) if rises else -LAST), min(bottom, rank_of(s) if falls else LAST)
+        total, free = total + (s if rises & falls else 0.0), free + int(rises & falls)
+    for at in range(count):
+        v = np.uintp(at if active is None else active[at])
+        rank, mine = rank_of(score[v]), group[v] == g
+        riser = min(riser, np.intp(v) if mine & (x[v] < high[v]) & (rank == top) else LAST)
+        faller = min(faller, np.intp(v) if mine & (x[v] > low[v]) & (rank == bottom) else LAST)
+    return riser if riser < LAST else -1, faller if faller < LAST else -1, total, free
+
+
 @compiled
 def survey(point: Point, active: Any) -> tuple[float, int]:
     """The largest violation among the `active` variables, and how many are free. It updates `ends` and `level`.
@@ -84,21 +113,15 @@ def survey(point: Point, active: Any) -> tuple[float, int]:
     A level is the mean of the group's free scores, or else between its ends. A group beyond the equalities has the
     level zero, which also bounds its ends.
     """
-    x, low, high, score, group, ends, level, equalities = point
-    violation, free = 0.0, 0
+    score, ends, level, equalities = point.score, point.ends, point.level, point.equalities
+    violation, free, n = 0.0, 0, len(active)
     for g in range(len(level)):
-        top, bottom, total, count, riser, faller = -np.inf, np.inf, 0.0, 0, -1, -1
-        if g >= equalities:
-            top = bottom = 0.0
-        for at in range(len(active)):
-            v = np.uintp(active[at])
-            s, mine = score[v], group[v] == g
-            rises, falls = mine & (x[v] < high[v]), mine & (x[v] > low[v])
-            if rises & (s > top):
-                top, riser = s, active[at]
-            if falls & (s < bottom):
-                bottom, faller = s, active[at]
-            total, count = total + (s if rises & falls else 0.0), count + int(rises & falls)
+        riser, faller, total, count = _look(point, g, None, n) if n == len(point.x) else _look(point, g, active, n)
+        top, bottom = score[riser] if riser >= 0 else -np.inf, score[faller] if faller >= 0 else np.inf
+        if g >= equalities and not top > 0:
+            top, riser = 0.0, -1
+        if g >= equalities and not bottom < 0:
+            bottom, faller = 0.0, -1
         ends[g, 0], ends[g, 1], ends[g, 2], ends[g, 3] = top, bottom, riser, faller
         if count and g < equalities:
             level[g] = total / count

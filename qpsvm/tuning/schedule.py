@@ -32,7 +32,8 @@ Work = Callable[[Plan, Task], None]
 def run(plans: list[Plan], work: Work) -> None:
     """Call `work` with each plan and its task, which has a dense K if that fits. Each thread takes whole kernels."""
     kernels: dict[int, list[Plan]] = {}
-    for plan in sorted(plans, key=lambda plan: -plan.task.kernel.gamma):  # Narrow kernels tend to take longest.
+    # Narrow kernels tend to take longest, so they go first.
+    for plan in sorted(plans, key=lambda plan: (plan.task.kernel.name, -plan.task.kernel.gamma)):
         kernels.setdefault(id(plan.task.gram), []).append(plan)
     queue, rows, matrices = deque(kernels.values()), plans[0].task.n_rows, _Matrices()
     workers = min(threads.count(), len(queue)) if all(p.trainer.backend.capabilities.parallel for p in plans) else 1

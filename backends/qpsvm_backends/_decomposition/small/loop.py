@@ -15,7 +15,7 @@ from qpsvm.kernel.compiled.simd import add_atomically
 from qpsvm.qp.batch import Vectors
 from qpsvm.qp.conditions import carry, margin_at
 from qpsvm.qp.kkt import RAY
-from qpsvm.solving.active_set import PIVOTS, STALLED, Point, Rows, enter, forget, pivot, propagate, survey
+from qpsvm.solving.active_set import PIVOTS, STALLED, Point, Rows, enter, forget, pivot, propagate, rank_of, survey
 from qpsvm_backends._decomposition import costs
 from qpsvm_backends._decomposition.selection import duality_gap
 from qpsvm_backends._decomposition.small import space as at
@@ -26,6 +26,8 @@ from qpsvm_backends._decomposition.small.space import Problems, Rules, Space
 GOING_ON, SOLVED, GAVE_UP = range(3)
 EXACT = 1e-6
 """The part of the tolerance that pivots aim at. They reach it with the same last step."""
+HARMLESS = 1e-3
+"""The part of the tolerance by which scores that are kept from an earlier QP may be off."""
 IDLE_ROUNDS, IDLE_SWEEPS = 200, 4
 """Rounds of SMO, and beyond those sweeps over all variables, that may pass without halving the violation."""
 MOST_TURNS, TURNS_PER_STALL = 40, 10
@@ -49,8 +51,8 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
             continue
         first, n = qps.starts[k], qps.starts[k + 1] - qps.starts[k]
         own, groups = problems.rows[problems.row_starts[k] : problems.row_starts[k + 1]], 0
-        for v in range(first, first + n):
-            groups = max(groups, equalities, qps.group[v] + 1)
+        for v in range(n):
+            groups = max(groups, equalities, qps.group[np.uintp(first + v)] + 1)
         at_hand = source.term == STORED and len(own) == source.d
         K, stride = (source.values, len(own)) if at_hand else (space.kept, stride_of(len(own), WIDTH))
         point = Point(floats[at.X, :n], floats[at.LOW], floats[at.HIGH], floats[at.SCORE], indices[at.GROUP],
@@ -58,18 +60,21 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
         rows = Rows(K, stride, indices[at.SLOT, : len(own)], indices[at.ROW], floats[at.RIDGE], floats[at.BASE],
                     floats[at.SPARE :])  # fmt: skip
         if is_new:
-            link = k % len(problems.growth)
+            link, factor = k % len(problems.growth), 0.0
             if link and k % rules.chunk and problems.solved[k - 1]:
-                carry(qps, k, k + 1, problems.growth[link], problems.alpha[first - n :], problems.alpha)
+                factor = carry(qps, k, k + 1, problems.growth[link], problems.alpha[first - n :], problems.alpha)
+            if factor == 0 or len(qps.ridge):  # Otherwise the block is the same.
+                state[at.LOADED] = state[at.STRIDE] = state[at.SCALE] = 0.0
             if state[at.BOUND] != k // rules.alike + 1:  # Otherwise this thread has the rows of K of a QP like it.
                 state[at.BOUND] = k // rules.alike + 1
                 bind(source, own, space.panels)
                 state[at.FETCHED] = 0.0
                 for row in range(len(own)):
                     rows.slot[row] = row if at_hand else -1
-            moved = _begin(qps, problems, k, point, rows, space)
+            moved = _begin(qps, problems, k, point, rows, space, _kept(qps, problems, rules, k, state, factor))
             budget -= fetch(source, own, rows, indices[at.MEMBERS], moved, space)
-            propagate(point, rows)
+            if moved:
+                propagate(point, rows)
 
         while True:
             ending, violation, free, margin, target, exact = _review(qps, problems, rules, k, point, space)
@@ -97,7 +102,7 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
                 break
 
         for v in range(n):
-            problems.alpha[first + v] = abs(point.x[v])
+            problems.alpha[np.uintp(first + v)] = abs(point.x[v])
         for v in range(n if len(problems.gradient) else 0):
             problems.gradient[first + v] = -qps.sign[first + v] * point.score[v]
         problems.solved[k], problems.iterations[k] = ending == SOLVED, state[at.STEPS] + space.factor.state[PIVOTS]
@@ -105,19 +110,38 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
     return True
 
 
+@inline
+def _kept(qps: Vectors, problems: Problems, rules: Rules, k: int, state: Any, factor: float) -> float:
+    """The `factor` from the last QP's alpha to this one's, or zero if it would magnify the scores' rounding too far."""
+    drift, is_polished = factor * state[at.DRIFT], qps.starts[k + 1] - qps.starts[k] <= rules.polish_up_to
+    drift += factor * state[at.NOISE] * (factor != 1 or state[at.STEPS] > 0)
+    harmless = max((EXACT if is_polished else HARMLESS) * problems.tol[k] * qps.margin, 4 * factor * state[at.NOISE])
+    is_kept = drift <= harmless and len(qps.ridge) == 0
+    state[at.DRIFT] = drift * is_kept
+    return factor * is_kept
+
+
 @nested
-def _begin(qps: Vectors, problems: Problems, k: int, point: Point, rows: Rows, space: Space) -> int:
-    """Load QP k. Returns how many variables the scores have yet to be told of, which it lists as the members."""
-    first, known, moved = qps.starts[k], len(problems.gradient) > 0, 0
-    for v in range(len(point.x)):
-        sign, bound = qps.sign[first + v], qps.sign[first + v] * qps.upper[first + v]
-        point.x[v], point.low[v], point.high[v] = sign * problems.alpha[first + v], min(bound, 0.0), max(bound, 0.0)
-        point.score[v] = -sign * (problems.gradient[first + v] if known else qps.p[first + v])
-        rows.base[v], rows.ridge[v] = point.x[v] if known else 0.0, qps.ridge[first + v] if len(qps.ridge) else 0.0
-        point.group[v], rows.of[v] = qps.group[first + v], problems.place[first + v] - problems.row_starts[k]
-        space.floats[at.LENGTH, v] = problems.row_norm[first + v]
-        space.indices[at.ACTIVE, v] = space.indices[at.MEMBERS, moved] = v
-        moved += point.x[v] != rows.base[v]
+def _begin(qps: Vectors, problems: Problems, k: int, point: Point, rows: Rows, space: Space, kept: float) -> int:
+    """Load QP k. Returns how many variables the scores have yet to be told of, which it lists as the members.
+
+    Unless it is zero, alpha is `kept` times the last QP's, whose scores are at hand.
+    """
+    first, n, known, moved = qps.starts[k], len(point.x), len(problems.gradient) > 0, 0
+    x, low, high, score, base = point.x, point.low, point.high, point.score, rows.base
+    signs, upper, p, alpha = qps.sign[first:], qps.upper[first:], qps.p[first:], problems.alpha[first:]
+    for v in range(n):
+        x[v], low[v], high[v] = signs[v] * alpha[v], min(signs[v] * upper[v], 0.0), max(signs[v] * upper[v], 0.0)
+    for v in range(n if kept else 0):
+        score[v], base[v] = score[v] + (kept - 1) * (score[v] + signs[v] * p[v]), x[v]
+    for v in range(0 if kept else n):
+        place = np.uintp(first + v)
+        score[v] = -signs[v] * (problems.gradient[place] if known else p[v])
+        base[v], rows.ridge[v] = x[v] if known else 0.0, qps.ridge[place] if len(qps.ridge) else 0.0
+        point.group[v], rows.of[v] = qps.group[place], problems.place[place] - problems.row_starts[k]
+        space.floats[at.LENGTH, v] = problems.row_norm[place]
+        space.indices[at.ACTIVE, v] = space.indices[at.MEMBERS, np.uintp(moved)] = v
+        moved += x[v] != base[v]
     for g in range(len(point.level)):
         point.level[g] = 0.0
     for field in range(at.BEGUN, at.FIELDS):
@@ -128,37 +152,37 @@ def _begin(qps: Vectors, problems: Problems, k: int, point: Point, rows: Rows, s
 
 
 @unordered
-def _sums(qps: Vectors, first: int, point: Point, row_norm: Any) -> tuple[float, float]:
-    """The objective, and the sum of the terms of a score per unit of its row's norm."""
-    objective = weight = 0.0
+def _sums(qps: Vectors, first: int, point: Point, row_norm: Any) -> tuple[float, float, float]:
+    """The objective, the sum of the terms of a score per unit of its row's norm, and the support's largest norm."""
+    objective, weight, longest = 0.0, 0.0, 0
     for v in range(len(point.x)):
         place = np.uintp(first + v)
         objective += point.x[v] * (qps.sign[place] * qps.p[place] - point.score[v])
         weight += abs(point.x[v]) * row_norm[place]
-    return objective / 2, weight
+        longest = max(longest, rank_of(row_norm[place]) if point.x[v] != 0 else 0)
+    return objective / 2, weight, np.int64(longest).view(np.float64)
 
 
 @nested
 def _review(qps: Vectors, problems: Problems, rules: Rules, k: int, point: Point, space: Space) -> Any:
     """Whether the solve ends here; the violation, the free variables and the margin; what SMO and pivots aim at."""
-    state, first, n, longest = space.state, qps.starts[k], len(point.x), 0.0
+    state, first, n = space.state, qps.starts[k], len(point.x)
     violation, free = survey(point, space.indices[at.ACTIVE, :n])
-    objective, weight = _sums(qps, first, point, problems.row_norm)
-    for v in range(n):
-        if (problems.row_norm[first + v] > longest) & (point.x[v] != 0):
-            longest = problems.row_norm[first + v]
+    objective, weight, longest = _sums(qps, first, point, problems.row_norm)
     margin, noise = margin_at(qps, k, point.level, weight * weight), EPS * weight * longest
     state[at.VIOLATION], exact = violation / margin, max(EXACT * problems.tol[k] * margin, 2 * noise)
+    state[at.NOISE] = noise + EPS * margin
 
-    if exact < violation <= state[at.TOLERANCE] * margin:  # A large C multiplies a violation into the gap.
+    has_steps = state[at.STEPS] + space.factor.state[PIVOTS] < rules.steps
+    wants_polish = rules.pivots and n <= rules.polish_up_to and not state[at.POLISHED] and has_steps
+    # A large C multiplies a violation into the gap.
+    if exact < violation <= state[at.TOLERANCE] * margin and not wants_polish:
         gap = duality_gap(point, qps.ridge[first:]) / max(abs(objective), qps.least_objective[k])
         if gap > rules.gap:
             state[at.TOLERANCE] = violation / margin * rules.gap / gap / 2
     target = max(state[at.TOLERANCE] * margin, noise)
 
     has_no_margin = not qps.margin and point.equalities == 2 and 4 * abs(objective) <= RAY * weight * weight
-    has_steps = state[at.STEPS] + space.factor.state[PIVOTS] < rules.steps
-    wants_polish = rules.pivots and n <= rules.polish_up_to and not state[at.POLISHED] and has_steps
     ending = GOING_ON if has_steps else GAVE_UP
     if not noise <= rules.worst_noise * margin or (has_no_margin and n > rules.finish_up_to):
         ending = GAVE_UP

@@ -23,16 +23,18 @@ GROUP, ROW, SLOT, ACTIVE, MEMBERS, OTHERS, WANTED, IN_BLOCK, COLUMNS, PART = ran
 """The rows of `Space.indices`. COLUMNS holds the members' rows, and PART those as rows of K."""
 
 # The entries of `Space.state`.
-CURRENT, BOUND, FETCHED, EVALUATED, BEGUN = range(5)
-"""The QP that the thread is on; whose rows of K it has, counting those alike from 1, and how many; its kernel values so
-far; and whether the QP has begun."""
-STEPS, VIOLATION, TOLERANCE = range(5, 8)
-"""Its SMO steps, and two figures in margins."""
-LOWEST, IDLE, CRAWLED = range(8, 11)
-"""SMO's record: the violation when it last halved, the rounds since, and the nanoseconds of steps beyond the usual."""
-LOADED, STRIDE, SCALE = range(11, 14)
+CURRENT, BOUND, FETCHED, EVALUATED = range(4)
+"""The QP that the thread is on; whose rows of K it has, counting those alike from 1, and how many; and its kernel
+values so far."""
+LOADED, STRIDE, SCALE = range(4, 7)
 """The float32 block: its variables, the room in each row, and what its entries are to be multiplied by."""
-PIVOTING, TURNS, POLISHED, FIELDS = range(14, 18)
+NOISE, DRIFT = range(7, 9)
+"""The rounding of the scores: their own, and what they took over from earlier QPs of their chain."""
+BEGUN, STEPS, VIOLATION, TOLERANCE = range(9, 13)
+"""Whether the QP has begun, its SMO steps, and two figures in margins. From here on, each QP starts at zero."""
+LOWEST, IDLE, CRAWLED = range(13, 16)
+"""SMO's record: the violation when it last halved, the rounds since, and the nanoseconds of steps beyond the usual."""
+PIVOTING, TURNS, POLISHED, FIELDS = range(16, 20)
 """The active-set method's: the nanoseconds left of its turn, its turns so far, and whether this is the last."""
 
 
