@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm._util.cholesky import extend
 from qpsvm._util.jit import compiled
+from qpsvm.qp.cholesky import extend
 
 DOUBLE, SINGLE = 1e-13, 1e-6
 """The relative error of an entry that is put down to rounding, as the entries are float64 or float32 numbers."""

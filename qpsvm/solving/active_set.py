@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm._util.arrays import EPS, Array, Index, Mask
-from qpsvm._util.cholesky import backward, extend, forward, inner, remove, subtract, subtract_four
 from qpsvm._util.jit import compiled, inline, nested, unordered
+from qpsvm.qp.cholesky import backward, extend, forward, inner, remove, subtract, subtract_four
 
 RIDGE, RIDGE_GROWTH = 64 * EPS, 16.0
 """The first ridge, relative to H's diagonal, and its factor whenever H is found not to be definite."""

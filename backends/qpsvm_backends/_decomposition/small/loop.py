@@ -63,9 +63,10 @@ def solve_some(source: Source, qps: Vectors, problems: Problems, rules: Rules, s
             link, factor = k % len(problems.growth), 0.0
             if link and k % rules.chunk and problems.solved[k - 1]:
                 factor = carry(qps, k, k + 1, problems.growth[link], problems.alpha[first - n :], problems.alpha)
-            if factor == 0 or len(qps.ridge):  # Otherwise the block is the same.
+            has_rows = state[at.BOUND] == k // rules.alike + 1  # Those of K, from a QP like this one.
+            if not has_rows or len(qps.ridge):
                 state[at.LOADED] = state[at.STRIDE] = state[at.SCALE] = 0.0
-            if state[at.BOUND] != k // rules.alike + 1:  # Otherwise this thread has the rows of K of a QP like it.
+            if not has_rows:
                 state[at.BOUND] = k // rules.alike + 1
                 bind(source, own, space.panels)
                 state[at.FETCHED] = 0.0

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from qpsvm._util.jit import inline, nested, unordered
+from qpsvm.kernel.compiled.simd import count_of, item, load, store
 
 PANEL = 4
-"""Rows of R that are taken from the later ones together, which saves most of the loads and stores."""
+"""Rows of R that are made together, in registers, which saves most of the loads and stores."""
 
 
 @unordered
@@ -31,10 +32,34 @@ def subtract_four(to: Any, times: Any, rows: Any) -> None:
         to[j] -= (a * first[j] + b * second[j]) + (c * third[j] + d * fourth[j])
 
 
+@inline
+def _take_earlier_rows(R: Any, top: int, left: int, new: int) -> None:
+    """Take from the panel that begins at row `top`, in the columns from `left` to `new`, what the rows above give."""
+    side, lanes = R.shape[1], count_of(R)
+    rest = new - (new - left) % lanes if top + PANEL <= new else left
+    for column in range(left, rest, lanes):
+        at = top * side + column
+        a, b, c, d = load(R, at), load(R, at + side), load(R, at + 2 * side), load(R, at + 3 * side)
+        for start in range(0, top * side, side):
+            row, of = load(R, start + column), start + top
+            a, b = a - row * item(R, of), b - row * item(R, of + 1)
+            c, d = c - row * item(R, of + 2), d - row * item(R, of + 3)
+        store(R, at, a)
+        store(R, at + side, b)
+        store(R, at + 2 * side, c)
+        store(R, at + 3 * side, d)
+    for i in range(top, min(top + PANEL, new)):
+        first = max(rest, i)
+        for k in range(0, top if first < new else 0, PANEL):
+            rows = R[k, first:new], R[k + 1, first:new], R[k + 2, first:new], R[k + 3, first:new]
+            subtract_four(R[i, first:new], (R[k, i], R[k + 1, i], R[k + 2, i], R[k + 3, i]), rows)
+
+
 @nested
 def extend(R: Any, old: int, new: int) -> bool:
     """Turn the columns from `old` to `new`, which hold H's, into R's. False if H is not positive definite."""
     for top in range(0, new, PANEL):
+        _take_earlier_rows(R, top, max(old, top), new)
         for k in range(top, min(top + PANEL, new)):
             row = R[k, max(old, k) : new]
             for above in range(top, k):
@@ -44,10 +69,6 @@ def extend(R: Any, old: int, new: int) -> bool:
             factor = 1 / (np.sqrt(row[0]) if k >= old else R[k, k])
             for j in range(len(row)):
                 row[j] *= factor
-        for i in range(top + PANEL, new):
-            left = max(old, i)
-            rows = R[top, left:new], R[top + 1, left:new], R[top + 2, left:new], R[top + 3, left:new]
-            subtract_four(R[i, left:new], (R[top, i], R[top + 1, i], R[top + 2, i], R[top + 3, i]), rows)
     return True
 
 
