@@ -22,6 +22,8 @@ LARGE_GAP, NOTICEABLE_GAP = 1e-4, 1e-7
 """Relative gaps from which a second primal point is tried: always, and where the bounds are far above the alphas."""
 FAR_BOUND = 100
 """How far that is."""
+FEW_BOUND = 0.15
+"""The share of support vectors at their bound up to which a larger C starts from the same alpha. 0.3 times alike."""
 HALVINGS = 64
 """Those of the interval that holds a multiplier, after which it is as narrow as float64 allows."""
 
@@ -79,7 +81,7 @@ def pour(qps: Vectors, alpha: Any) -> None:
 def carry(qps: Vectors, first: int, last: int, growth: float, earlier: Any, alpha: Any) -> float:
     """Start the QPs from `first` up to `last` at their `earlier` optima, for a C that has changed by `growth`.
 
-    Alpha changes along with C, unless no bound binds and so the optimum stays. Returns the last QP's factor.
+    Alpha changes along with C, unless few bounds bind and so the optimum moves little. Returns the last QP's factor.
     """
     offset, factor = qps.starts[first], 1.0
     for k in range(first, last):
@@ -88,9 +90,11 @@ def carry(qps: Vectors, first: int, last: int, growth: float, earlier: Any, alph
             scales |= qps.total[k, g] != 0
         own = slice(qps.starts[k], qps.starts[k + 1])
         before, upper, after = earlier[qps.starts[k] - offset :], qps.upper[own], alpha[own]
+        bound = support = 0
         for v in range(len(upper)):
-            scales |= (growth * before[v] >= (1 - SPECK) * upper[v]) & (upper[v] > 0)
-        factor = growth if scales else 1.0
+            bound += (growth * before[v] >= (1 - SPECK) * upper[v]) & (upper[v] > 0)
+            support += before[v] > 0
+        factor = growth if scales or bound > FEW_BOUND * support else 1.0
         for v in range(len(upper)):
             scaled = factor * before[v]
             after[v] = upper[v] if scaled >= (1 - SPECK) * upper[v] else scaled

@@ -38,7 +38,7 @@ CHUNK_VARIABLES, FEWEST_CHUNKS = 256, 16
 """What a thread takes at a time, as long as that leaves enough pieces to share out evenly."""
 LINKS = 3
 """The QPs of a lone chain that a thread takes at a time. The chains of class pairs are shared out whole."""
-FRESH, FEWEST_FRESH = 2.0, 24
+FRESH, FEWEST_FRESH = 3.0, 24
 """See `Rules`. Half and twice these time within a tenth."""
 LINEAR_NOISE = 2.5e-7
 """The rounding, in margins, from which a linear model is left to the methods that can bring a witness."""

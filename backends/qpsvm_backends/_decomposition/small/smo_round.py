@@ -10,16 +10,19 @@ from qpsvm.kernel.compiled.simd import count_of, item
 from qpsvm.kernel.gram import NEGLIGIBLE_SINGLE
 from qpsvm.solving.active_set import PIVOTS, Point, Rows, diagonal, start_of
 from qpsvm_backends._decomposition import costs
-from qpsvm_backends._decomposition.outer import REDUCTION
 from qpsvm_backends._decomposition.selection import choose, shrink
 from qpsvm_backends._decomposition.small import space as at
 from qpsvm_backends._decomposition.small.fetching import fetch
 from qpsvm_backends._decomposition.small.space import Rules, Space
-from qpsvm_backends._decomposition.state import SLACK
 from qpsvm_backends._decomposition.steps import BLIND, LIMIT, descend
 
-WHOLE_REDUCTION = 1e-2
-"""`REDUCTION` for a working set that holds every variable. Pivots are the quicker way on from there."""
+REDUCTION, WHOLE_REDUCTION = 0.1, 1e-2
+"""A working set is solved until its violation is this part of the QP's. The second figure is for a set that holds
+every variable, from where pivots are the quicker way on. At 0.05 chains gain 3% and lone QPs lose as much."""
+SLACK = 0.25
+"""A variable that its score holds at a bound by so many violations stays out of the next working set."""
+PATIENCE = 0.025
+"""`costs.PATIENCE` where pivots cost no Python."""
 SPARE_MEMBERS, SCALE_RANGE = 1.5, 1e6
 """A block is kept while it has at most so many times the wanted variables, and their diagonal fits its scale."""
 TURN_LENGTH = 3
@@ -30,7 +33,7 @@ TURN_LENGTH = 3
 def select(rules: Rules, point: Point, space: Space, violation: float, free: int) -> int:
     """List the working set as the members, and return its size."""
     n, members, near = len(point.x), space.indices[at.MEMBERS], space.indices[at.COLUMNS]
-    fresh = max(rules.fewest_fresh, int(rules.fresh * np.sqrt(n)), free // 2)
+    fresh = max(rules.fewest_fresh, int(rules.fresh * np.sqrt(n)), free // 4)
     for v in range(n):
         near[v] = v
     size = n if n <= 1.5 * fresh else shrink(point, near[:n], SLACK * violation)
@@ -147,7 +150,7 @@ def smo_round(source: Source, own: Any, rules: Rules, point: Point, rows: Rows, 
 
     per_step, usual = costs.STEP * (size + costs.STEP_OVERHEAD), costs.FEWEST_STEPS * size
     by_pivots = costs.of_pivots(min(max(free, size // 4), rules.rank), len(rows.slot), violation / margin)
-    patience = usual + max(costs.PATIENCE * by_pivots - state[at.CRAWLED], 0.0) / per_step if rules.pivots else np.inf
+    patience = usual + max(PATIENCE * by_pivots - state[at.CRAWLED], 0.0) / per_step if rules.pivots else np.inf
     limit = min(patience, costs.SLICE / per_step, rules.steps - state[at.STEPS] - space.factor.state[PIVOTS])
     aim = min(max(target / 2, (REDUCTION if size < n else WHOLE_REDUCTION) * violation), violation / 2)
     wider = Point(floats[at.X], point.low, point.high, point.score, point.group, point.ends, point.level,
