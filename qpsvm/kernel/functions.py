@@ -74,7 +74,7 @@ class Kernel:
             return 0.0
         if self.radial:
             exponent = 4 * self.gamma * self.in_exponent(squared_norm, terms)
-            most = np.inf if from_norms else 1 / np.e if absolute else FAINT_EXPONENT
+            most = np.inf if from_norms else np.exp(-1.0) if absolute else FAINT_EXPONENT
             return of_the_sum * np.minimum(exponent, most) + of_the_function
         if self.name == "sigmoid":
             return of_the_sum * (self.gamma * squared_norm + abs(self.coef0)) + of_the_function

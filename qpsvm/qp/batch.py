@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, Index, Mask, frozen
+from qpsvm._util.arrays import Array, Index, frozen
 from qpsvm._util.segments import Segments
 from qpsvm.kernel.gram import Gram
 
@@ -67,14 +67,6 @@ class Batch:
     def alike(self) -> int:
         """How many QPs in turn have the same rows."""
         return self.folds * self.chain
-
-    def in_any_fold(self, marked: Mask) -> Mask:
-        """The entries of `rows` that are `marked` for any of the QPs that are alike."""
-        if self.alike == 1:
-            return marked
-        parts, heads = self.row_segments, Segments(self.row_segments.sizes[:: self.alike])
-        places = heads.take(np.arange(parts.count) // self.alike)[1]
-        return (np.bincount(places, marked) > 0)[places]
 
     def __len__(self) -> int:
         return self.segments.count

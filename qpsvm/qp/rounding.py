@@ -54,11 +54,14 @@ def first_pass(batch: Batch, alpha: Array) -> tuple[Gradient, Array]:
         place = place + (twins - np.arange(gram.n))[rows[place]]
         repeats = parts.max(sum_by(place, in_support, len(rows)))
     weights, norms = sum_by(place, batch.sign * alpha, len(rows)), gram.row_norm[rows]
-    if twins is None and np.count_nonzero(batch.upper) == len(alpha):
+    is_needed = None
+    if twins is not None or np.count_nonzero(batch.upper) < len(alpha):
+        in_use = np.bincount(place, in_support | (batch.upper > 0), len(rows)) > 0
+        norms, is_needed = norms * in_use, np.bincount(rows, in_use, gram.n) > 0  # Alike QPs must stay alike.
+    if is_needed is None or is_needed.all():
         sums = gram.products(rows, parts, weights, batch.alike)
     else:
-        used = np.bincount(place, in_support | (batch.upper > 0), len(rows)) > 0
-        norms, used = norms * used, batch.in_any_fold(used)
+        used = is_needed[rows]
         rows, parts, sums = rows[used], Segments(parts.sum(used)), np.zeros(len(used))
         sums[used] = gram.products(rows, parts, weights[used], batch.alike)
     roundings = gram.roundings(rows, parts, segments.sum(in_support), repeats)

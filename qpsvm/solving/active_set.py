@@ -80,7 +80,7 @@ def empty_factor(R: Array, variables: int, equalities: int) -> Factor:
 
 
 @inline
-def rank_of(score: float) -> int:
+def rank_of(score: float) -> Any:
     """An integer that is in the same order as the scores. Only a maximum of integers goes into vector registers."""
     bits = np.float64(score).view(np.int64)
     return bits ^ ((bits >> 63) & LAST)
@@ -99,10 +99,11 @@ def _look(point: Point, g: int, active: Any, count: int) -> tuple[int, int, floa
         top, bottom = max(top, rank_of(s) if rises else -LAST), min(bottom, rank_of(s) if falls else LAST)
         total, free = total + (s if rises & falls else 0.0), free + int(rises & falls)
     for at in range(count):
-        v = np.uintp(at if active is None else active[at])
+        place = at if active is None else active[at]
+        v = np.uintp(place)
         rank, mine = rank_of(score[v]), group[v] == g
-        riser = min(riser, np.intp(v) if mine & (x[v] < high[v]) & (rank == top) else LAST)
-        faller = min(faller, np.intp(v) if mine & (x[v] > low[v]) & (rank == bottom) else LAST)
+        riser = min(riser, place if mine & (x[v] < high[v]) & (rank == top) else LAST)
+        faller = min(faller, place if mine & (x[v] > low[v]) & (rank == bottom) else LAST)
     return riser if riser < LAST else -1, faller if faller < LAST else -1, total, free
 
 

@@ -68,13 +68,13 @@ def evaluate(source: Source, rows: Any, space: Any, wanted: Any, out: Any, strid
     """Write K[wanted, rows], for the bound `rows`, into the flat `out`, whose rows are `stride` long, and padded."""
     d, count = source.d, len(wanted)
     if source.term == STORED:
-        is_run = True
+        left, is_run = item(rows, 0), True
         for at in range(len(rows)):
-            is_run &= item(rows, at) == item(rows, 0) + at
+            is_run &= item(rows, at) == left + at
         for j in range(count):
             first, to = wanted[j] * d, out[j * stride : j * stride + len(rows)]
             for at in range(len(to) if is_run else 0):
-                to[at] = item(source.values, first + item(rows, 0) + at)
+                to[at] = item(source.values, first + left + at)
             for at in range(0 if is_run else len(to)):
                 to[at] = item(source.values, first + item(rows, at))
         return
