@@ -94,7 +94,7 @@ class KernelGram(Gram):
             return super().products(rows, segments, weights, alike, targets)
         if targets is not None:
             return self._sweep(targets, rows, segments, weights).ravel()
-        if segments.longest <= ONE_THREAD_UP_TO and self.compiled() is not None:
+        if self.compiled() is not None:
             return super().products(rows, segments, weights, alike)
         sums = np.zeros(len(rows))
         for k in range(0, segments.count, alike):

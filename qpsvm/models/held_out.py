@@ -43,20 +43,21 @@ class Functions:
             {at: witnesses[k] for at, k in enumerate(chosen.tolist()) if k in witnesses} if witnesses else {}
         )
 
-    def __call__(self, targets: Index | None = None) -> Array:
-        """QPs x targets, which are training rows. Without any, each QP's values on its own rows, end to end."""
+    def __call__(self, targets: Index) -> Array:
+        """QPs x targets, which are training rows."""
+        values = self.sums(targets)
+        values += self._bias[:, None]
+        values *= np.divide(1, self.rho, out=np.zeros(len(self.rho)), where=self.rho != 0)[:, None]
+        return values
+
+    def sums(self, targets: Index | None = None) -> Array:
+        """Before the bias and rho. Without targets, each QP's on its own rows, end to end."""
         task, segments = self._task, self.segments
         gram, rows = task.on_gram(self.rows)
         places = None if targets is None else task.on_gram(targets)[1]
-        values = gram.products(rows, segments, self._coefficients, self._alike, places)
-        bias, scale = self._bias, np.divide(1, self.rho, out=np.zeros(len(self.rho)), where=self.rho != 0)
-        if targets is None:
-            bias, scale = segments.each(bias), segments.each(scale)
-        else:
-            values, bias, scale = values.reshape(segments.count, -1), bias[:, None], scale[:, None]
+        sums = gram.products(rows, segments, self._coefficients, self._alike, places)
+        sums = sums if targets is None else sums.reshape(segments.count, -1)
         for k, w in self._witnesses.items():
             own, at = (self.rows[segments[k]], segments[k]) if targets is None else (targets, k)
-            values[at] = task.points.take(own).project(w)
-        values += bias
-        values *= scale
-        return values
+            sums[at] = task.points.take(own).project(w)
+        return sums

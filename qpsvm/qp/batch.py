@@ -68,6 +68,10 @@ class Batch:
         """How many QPs in turn have the same rows."""
         return self.folds * self.chain
 
+    def sums(self, alpha: Array, gradient: Array) -> Array:
+        """Each variable's entry of K x, where x = s a, from the gradient at alpha."""
+        return self.sign * (gradient - (self.p if self.ridge is None else self.p + self.ridge * alpha))
+
     def __len__(self) -> int:
         return self.segments.count
 

@@ -67,13 +67,13 @@ def examine(qp: QP, alpha: Array, w: Array | None = None) -> Verdict:
     return verdict._replace(certificate=certificate if finite else NO_ANSWER)
 
 
-def examine_all(batch: Batch, alpha: Array, tol: float) -> tuple[Certificates, Mask]:
-    """The certificates by one pass, and which of them are final and within `tol`. The others need `examine`."""
+def examine_all(batch: Batch, alpha: Array, tol: float) -> tuple[Certificates, Mask, Array]:
+    """The certificates by one pass; which are final and within `tol`, as the others need `examine`; and the gradient."""
     with np.errstate(all="ignore"):
         gradient = rounding.first_pass(batch, alpha)[0]
         certificates = assess(batch, alpha, gradient, infeasibility(batch, alpha))
         final = _is_sharp_enough(batch, certificates, gradient) & np.isfinite(certificates.objective + certificates.gap)
-    return certificates, final & certificates.meet(tol) & (certificates.violation <= tol)
+    return certificates, final & certificates.meet(tol) & (certificates.violation <= tol), gradient.values
 
 
 def _of_feasible(qp: QP, alpha: Array, w: Array | None, error: float) -> Verdict:

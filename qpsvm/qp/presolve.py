@@ -26,6 +26,14 @@ class Reduction:
     def shrink(self, alpha: Array) -> Array:
         return alpha if self.owner is None else sum_by(self.owner, alpha[self.variables], self.qp.n)
 
+    def shared(self, values: Array) -> Array:
+        """For each variable of `qp`, the value that the original ones in it have in common."""
+        if self.owner is None:
+            return values
+        fewer = np.empty(self.qp.n)
+        fewer[self.owner] = values[self.variables]
+        return fewer
+
     def expand(self, merged: Array) -> Array:
         if self.owner is None or self.variables is None:
             return merged

@@ -80,15 +80,23 @@ def for_each(batch: Batch, wanted: Mask, work: Callable[[int], None], parallel: 
             work(k)
 
     workers = threads.count() if len(chains) > 1 and parallel else 1
-    threads.spread(along, len(chains), workers if len(chains) > workers else 1)
+    left_over = len(chains) % workers
+    apart = 0 if len(chains) <= workers else len(chains) - left_over * (2 * left_over <= workers)
+    threads.spread(along, apart, workers)
+    for number in range(apart, len(chains)):
+        threads.checkpoint()
+        along(number)
 
 
 def _judged(batch: Batch, answers: Answers, tol: float, seconds: float) -> Solutions:
     began, alpha = perf_counter(), answers.alpha * batch.segments.each(answers.solved)  # Zeros cost nothing to judge.
-    certificates, final = examine_all(batch, read_only(alpha), tol)
+    certificates, final, gradient = examine_all(batch, read_only(alpha), tol)
     certified = final & answers.solved & ~batch.segments.max(refine.needs_cleaning(batch, alpha))
     convexity = None if batch.gram.definite else convexities(batch, certified)
     share = {"solve": seconds / len(batch), "certify": (perf_counter() - began) / len(batch)}
     timings = Timings(kernel=0.0, setup=0.0, solve=share["solve"], refine=0.0, certify=share["certify"])
     together = Together(answers.backend.name, tol, timings, convexity or [Convexity.BY_CONSTRUCTION] * len(batch))
-    return Solutions(batch.segments, alpha, certificates, certified, answers.iterations.copy(), together)
+    solutions = Solutions(batch.segments, alpha, certificates, certified, answers.iterations.copy(), together)
+    if batch.folds > 1 and batch.chain == 1:
+        solutions.sums = batch.sums(alpha, gradient)
+    return solutions

@@ -38,6 +38,8 @@ class Solutions(Sequence[Solution]):
         self.certified, self.iterations, self._together = certified, iterations, together
         self.built: dict[int, Solution] = {}
         """Those that exist as objects, among them all that have a witness or are not certified."""
+        self.sums: Array | None = None
+        """For folds that were all judged together: `Batch.sums`, which has the rows held out too."""
 
     @classmethod
     def blank(cls, segments: Segments, equalities: int) -> Solutions:
@@ -68,6 +70,8 @@ class Solutions(Sequence[Solution]):
         )
         whole = cls(Segments(np.concatenate([part.segments.sizes for part in parts])), alpha, certificates, certified,
                     iterations)  # fmt: skip
+        if len(sums := [part.sums for part in parts if part.sums is not None]) == len(parts):
+            whole.sums = np.concatenate(sums)
         convexity: list[Convexity] = []
         for part in parts:
             whole.built |= {len(convexity) + k: solution for k, solution in part.built.items()}
@@ -100,6 +104,7 @@ class Solutions(Sequence[Solution]):
     def put(self, k: int, solution: Solution) -> None:
         self.built[k], self.certificates[k], self.certified[k] = solution, solution.certificate, solution.certified
         self.alpha[self.segments[k]], self.iterations[k] = solution.alpha, solution.iterations or 0
+        self.sums = None
 
     def __getitem__(self, k: Any) -> Any:
         k = range(len(self))[k]
