@@ -12,6 +12,7 @@ from .comparing.report import Comparison as Comparison
 from .comparing.reproducer import save_reproducer as save_reproducer
 from .comparing.tracing import trace as trace
 from .errors import BackendUnavailableError as BackendUnavailableError
+from .errors import InfeasibleError as InfeasibleError
 from .errors import InputError as InputError
 from .errors import NonConvexError as NonConvexError
 from .errors import NotCertifiedError as NotCertifiedError

@@ -68,7 +68,7 @@ def examine(qp: QP, alpha: Array, w: Array | None = None) -> Verdict:
 
 
 def examine_all(batch: Batch, alpha: Array, tol: float) -> tuple[Certificates, Mask, Array]:
-    """The certificates by one pass; which are final and within `tol`, as the others need `examine`; and the gradient."""
+    """The certificates by one pass, which are final and within `tol`, and the gradient. The rest need `examine`."""
     with np.errstate(all="ignore"):
         gradient = rounding.first_pass(batch, alpha)[0]
         certificates = assess(batch, alpha, gradient, infeasibility(batch, alpha))

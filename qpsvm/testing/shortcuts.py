@@ -59,6 +59,14 @@ LOWERED: dict[str, Any] = {
     "qpsvm.kernel.on_rows.SPARE_COLUMNS": 0,
     "qpsvm.models.training.LONGEST_CHAIN": 4,
     "qpsvm.models.sharing.MOST_ROWS_ALONE": 10,
+    # A search takes its folds, its test rows and its kernel matrices in pieces, and uses memory again.
+    "qpsvm_backends._decomposition.small.batch.MOST_STORED": 60,
+    "qpsvm.tuning.validation.MOST_ALPHAS": 1000,
+    "qpsvm.tuning.validation.MOST_VALUES": 0,
+    "qpsvm.tuning.validation.FEWEST_ROWS": 8,
+    "qpsvm.kernel.gram.STRIP": 8,
+    "qpsvm.kernel.distances.PIECE": 1024,
+    "qpsvm._util.recycling.FROM_SIZE": 0,
 }
 
 

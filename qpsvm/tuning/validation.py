@@ -24,8 +24,8 @@ from qpsvm.tuning.scoring import Predictions, Scorer
 
 MOST_ALPHAS = 1 << 23
 """Those of all pairs, folds and values of C that are held at a time, unless one fold's chain alone has more."""
-MOST_VALUES = 1 << 20
-"""Decision values that are held at a time."""
+MOST_VALUES, FEWEST_ROWS = 1 << 20, 32
+"""Decision values that are held at a time, unless so few test rows have more."""
 
 
 @dataclass
@@ -34,6 +34,10 @@ class Scores:
 
     values: Array
     error: QPSVMError | None = None
+
+    def fail(self, error: QPSVMError) -> None:
+        """The first cause stands. Its traceback would keep a kernel matrix alive."""
+        self.error = self.error or error.with_traceback(None)
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Validator:
             for numbers, tasks in self._together(task, len(chain)):
                 if isinstance(tasks, InputError):
                     for C in chain:
-                        results[C].error = results[C].error or tasks
+                        results[C].fail(tasks)
                 elif left := tuple(C for C in chain if results[C].error is None):
                     self._run(numbers, tasks, left, results)
                 self.advance(len(numbers) * len(chain))
@@ -92,7 +96,7 @@ class Validator:
                 if not solution.certified:
                     raise NotCertifiedError(f"{why_unfinished([solution], request)} Raise the limit.", solution)
             except SolveError as error:
-                results[chain[link]].error = results[chain[link]].error or error
+                results[chain[link]].fail(error)
 
         try:
             solutions = self.trainer.solve(tasks[0], None, check, series)
@@ -101,7 +105,7 @@ class Validator:
                 if len(chain) > 1:
                     self._run(numbers, tasks, (C,), results)
                 else:
-                    results[C].error = error
+                    results[C].fail(error)
             return
         for fold, number in enumerate(numbers):
             threads.checkpoint()
@@ -109,8 +113,7 @@ class Validator:
             functions = Functions(tasks[0], solutions, places)
             for at in (functions.rho == 0).nonzero()[0].tolist():
                 pair, link = divmod(at, len(chain))
-                found = no_margin(tasks[fold], pair, solutions[pair * series.size + places[link]])
-                results[chain[link]].error = results[chain[link]].error or found
+                results[chain[link]].fail(no_margin(tasks[fold], pair, solutions[pair * series.size + places[link]]))
             if wanted := [link for link, C in enumerate(chain) if results[C].error is None]:
                 builder = self._builder(tasks[fold], chain, solutions, places, series.size)
                 predictions = _predictions(tasks[0], functions, self.folds[number], builder)
@@ -135,7 +138,7 @@ def _predictions(task: Task, functions: Functions, fold: Fold, builder: Callable
         predicted = values if task.classes is None else task.classes[(values > 0).astype(np.intp)]
         return Predictions(test, task.classes, predicted, values, builder)
     assert task.classes is not None
-    step, winners = max(MOST_VALUES // functions.segments.count, 32), []
+    step, winners = max(MOST_VALUES // functions.segments.count, FEWEST_ROWS), []
     for at in range(0, len(test), step):
         rows = test[at : at + step]
         winners.append(voting.votes(functions(rows).reshape(pairs, -1).T).argmax(axis=1).reshape(-1, len(rows)))
