@@ -23,6 +23,8 @@ from qpsvm.solving.solutions import Solutions
 LOSSES = ("hinge", "squared")
 SMALLEST_BOUND = 1e-100
 """The objective has products of two alphas, which must stay within float64."""
+HALF = 0.5 - 1e-9
+"""A sum of weights that is half of the total counts as that however they are scaled, and so rounded."""
 CLEAR_OF_VIOLATION, CLEAR_OF_FLOOR = 100, 1000
 """How many times its own uncertainty rho must be, for nu-SVC to have a margin."""
 
@@ -196,7 +198,7 @@ def _median(values: Array, weights: Array) -> float:
     """The least value with half of the weight at or below it. np.quantile takes as long as a small fit."""
     order = values.argsort()
     below = weights[order].cumsum()
-    return float(values[order[(below / below[-1]).searchsorted(0.5)]])
+    return float(values[order[(below / below[-1]).searchsorted(HALF)]])
 
 
 def target_offset(y: Array, weights: Array) -> float:

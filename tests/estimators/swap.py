@@ -40,6 +40,7 @@ EXPECTED_FAILURES = {
     ],
     "A nu-SVC whose optimum is w = 0 is an error.": ["test_n_iter_libsvm[42-4-NuSVC"],
 }
+MAY_FAIL = {"Identical rows may share their alpha in any way, and iris has two.": ["-rbf-X_train3-None-X_test3]"]}
 
 
 def pytest_configure():
@@ -52,6 +53,9 @@ def pytest_collection_modifyitems(items):
         for reason, names in EXPECTED_FAILURES.items():
             if item.name.startswith(tuple(names)):
                 item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+        for reason, endings in MAY_FAIL.items():
+            if item.name.endswith(tuple(endings)):
+                item.add_marker(pytest.mark.xfail(reason=reason, strict=False))
 
 
 @pytest.fixture(autouse=True)

@@ -57,7 +57,7 @@ def test_each_expected_failure_is_an_infeasible_nu():
     declared = [result for result in results if result["expected_to_fail"]]
     assert {result["check_name"] for result in declared} == set(expected)
     for result in declared:
-        assert type(result["exception"]) is qpsvm.InputError, result["check_name"]
+        assert type(result["exception"]) is qpsvm.InfeasibleError, result["check_name"]
         assert str(result["exception"]).startswith("nu=0.5 is infeasible"), result["check_name"]
 
 

@@ -87,14 +87,19 @@ def test_each_pair_at_each_C_of_a_path_is_what_the_oracle_and_a_fresh_judge_find
 
 def test_a_large_path_makes_one_float64_pass_for_all_its_models(monkeypatch):
     X, y = make_blobs(9000, 5, centers=2, cluster_std=6.0, random_state=0)
-    product, columns = KernelGram.product, []
+    product, products, columns = KernelGram.product, KernelGram.products, []
 
     def counted(gram, rows, used, weights, precision=np.float64):
         if precision is np.float64 and len(rows) == len(X):
             columns.append(len(used))
         return product(gram, rows, used, weights, precision)
 
+    def shared(gram, rows, segments, weights, alike=1):
+        columns.append(np.count_nonzero(weights.reshape(-1, alike, len(X)).any(axis=1)))
+        return products(gram, rows, segments, weights, alike)
+
     monkeypatch.setattr(KernelGram, "product", counted)
+    monkeypatch.setattr(KernelGram, "products", shared)
     models = qpsvm.path(X, y, np.geomspace(0.03, 1, 6))
     assert all(model.status == "optimal" for model in models)
     assert 0 < sum(columns) < 2 * len(models[0].support)
