@@ -25,8 +25,6 @@ EXTENDED = float(np.finfo(np.longdouble).eps) / EPS
 """Long double's rounding error over float64's: 1 / 2048 on x86-64 Linux, and 1 on Windows and Apple silicon."""
 LONG_PIECE = 1 << 16
 """Long-double entries, a few milliseconds' worth, that one thread takes at a time."""
-STRIP = 32
-"""Whole rows of a dense K that are copied at a time, so that they stay in the cache."""
 ASYMMETRY = 1e-5
 """The relative asymmetry that is put down to rounding, which may have been float32's."""
 NEGLIGIBLE_SINGLE = 1e-20
@@ -67,10 +65,6 @@ class Gram(ABC):
 
         So many segments in turn are `alike` in their rows, and so can share their kernel values.
         """
-        if targets is not None and segments.count == alike and (K := self.held()) is not None:
-            table = np.zeros((alike, self.n))
-            table[:, rows[segments[0]]] = weights.reshape(alike, -1)
-            return np.hstack([table @ K[targets[at : at + STRIP]].T for at in range(0, len(targets), STRIP)]).ravel()
         if self._has_small_parts(segments) and (source := self.compiled()) is not None:
             from qpsvm.kernel.compiled.engine import segment_products
 

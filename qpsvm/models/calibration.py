@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm._util.arrays import Array, generator
+from qpsvm._util.arrays import generator
 from qpsvm.errors import InputError, NotSeparableError
 from qpsvm.models.failures import accept
-from qpsvm.models.formulations import FORMULATIONS
 from qpsvm.models.held_out import NO_FOLD, Functions, deal
 from qpsvm.models.model import Model
 from qpsvm.models.probability import fit_sigmoids
@@ -46,17 +45,14 @@ def calibrated(model: Model, task: Task, trainer: Trainer, seed: Any) -> tuple[M
     segments, rows = sample.segments, sample.rows
     own_fold = np.maximum(fold[rows], 0)
     before = segments.each((FOLDS - 1) * segments.starts[:-1]) + own_fold * segments.each(segments.sizes)
-    sums = _own_sums(task, solutions)[before + np.arange(len(rows))]
-    bias, rho = FORMULATIONS[task.formulation].read(solutions)
-    qp = segments.each(FOLDS * np.arange(segments.count)) + own_fold
-    rho = np.full(len(bias), rho)[qp]
-    values = np.divide(sums + bias[qp], rho, out=np.zeros(len(rows)), where=rho != 0)
+    functions, qp = (
+        Functions(task, solutions, range(FOLDS)),
+        segments.each(FOLDS * np.arange(segments.count)) + own_fold,
+    )
+    sums = functions.sums() if solutions.sums is None else solutions.sums
+    values = (sums[before + np.arange(len(rows))] + functions.bias[qp]) * functions.scale[qp]
     # Without its only row, a class would lose to every other.
     values = np.where(is_only_row[rows], -sample.y, values)
     weights = task.sample_weight * (task.weights > 0)
     weights *= np.count_nonzero(weights) / weights.sum()
     return replace(model, sigmoids=fit_sigmoids(values, sample.y, weights[rows], segments)), solutions
-
-
-def _own_sums(task: Task, solutions: Solutions) -> Array:
-    return Functions(task, solutions, range(FOLDS)).sums() if solutions.sums is None else solutions.sums

@@ -97,6 +97,6 @@ def _judged(batch: Batch, answers: Answers, tol: float, seconds: float) -> Solut
     timings = Timings(kernel=0.0, setup=0.0, solve=share["solve"], refine=0.0, certify=share["certify"])
     together = Together(answers.backend.name, tol, timings, convexity or [Convexity.BY_CONSTRUCTION] * len(batch))
     solutions = Solutions(batch.segments, alpha, certificates, certified, answers.iterations.copy(), together)
-    if batch.folds > 1 and batch.chain == 1:
+    if batch.folds > 1 and (batch.chain == 1 or len(batch) == batch.alike):  # See `Solutions.sums`.
         solutions.sums = batch.sums(alpha, gradient)
     return solutions

@@ -39,7 +39,10 @@ class Solutions(Sequence[Solution]):
         self.built: dict[int, Solution] = {}
         """Those that exist as objects, among them all that have a witness or are not certified."""
         self.sums: Array | None = None
-        """For folds that were all judged together: `Batch.sums`, which has the rows held out too."""
+        """`Batch.sums`, for folds that were all judged together. It covers each row that any fold gives weight.
+
+        A search of several pairs has no use for it, since they also vote on other classes' rows.
+        """
 
     @classmethod
     def blank(cls, segments: Segments, equalities: int) -> Solutions:

@@ -64,7 +64,6 @@ LOWERED: dict[str, Any] = {
     "qpsvm.tuning.validation.MOST_ALPHAS": 1000,
     "qpsvm.tuning.validation.MOST_VALUES": 0,
     "qpsvm.tuning.validation.FEWEST_ROWS": 8,
-    "qpsvm.kernel.gram.STRIP": 8,
     "qpsvm.kernel.distances.PIECE": 1024,
     "qpsvm._util.recycling.FROM_SIZE": 0,
 }

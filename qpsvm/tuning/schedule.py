@@ -36,7 +36,8 @@ def run(plans: list[Plan], work: Work) -> None:
     for plan in sorted(plans, key=lambda plan: (plan.task.kernel.name, -plan.task.kernel.gamma)):
         kernels.setdefault(id(plan.task.gram), []).append(plan)
     queue, rows, matrices = deque(kernels.values()), plans[0].task.n_rows, _Matrices()
-    workers = min(threads.count(), len(queue)) if all(p.trainer.backend.capabilities.parallel for p in plans) else 1
+    is_parallel = all(plan.trainer.backend.capabilities.parallel for plan in plans)
+    workers = min(threads.count(), len(queue)) if is_parallel else 1
     stores = rows <= MOST_ROWS and _fits(rows, 1)
     while workers > 1 and not (stores and _fits(rows, workers)):  # Otherwise threads share the work on one kernel.
         workers -= 1
@@ -56,7 +57,7 @@ def run(plans: list[Plan], work: Work) -> None:
             while (group := _next(queue)) is not None:
                 one_kernel(group)
 
-    with threads.one_blas_thread() if stores else nullcontext():
+    with threads.one_blas_thread() if workers > 1 else nullcontext():
         threads.spread(drain, workers, workers)
 
 

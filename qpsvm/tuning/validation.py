@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm._util import threads
-from qpsvm._util.arrays import Array
+from qpsvm._util.arrays import Array, Index
 from qpsvm.errors import InputError, NotCertifiedError, QPSVMError, SolveError
 from qpsvm.models import calibration, training, voting
 from qpsvm.models.failures import accept, no_margin, why_unfinished
@@ -107,6 +107,7 @@ class Validator:
                 else:
                     results[C].fail(error)
             return
+        has_weight = np.any([task.weights for task in tasks], axis=0)
         for fold, number in enumerate(numbers):
             threads.checkpoint()
             places = range(fold * len(chain), (fold + 1) * len(chain))
@@ -116,7 +117,8 @@ class Validator:
                 results[chain[link]].fail(no_margin(tasks[fold], pair, solutions[pair * series.size + places[link]]))
             if wanted := [link for link, C in enumerate(chain) if results[C].error is None]:
                 builder = self._builder(tasks[fold], chain, solutions, places, series.size)
-                predictions = _predictions(tasks[0], functions, self.folds[number], builder)
+                test = self.folds[number].test
+                predictions = _predictions(tasks[0], functions, test, bool(has_weight[test].all()), builder)
                 for link, score in zip(wanted, self.scorer(predictions, wanted), strict=True):
                     results[chain[link]].values[number] = score
 
@@ -131,14 +133,16 @@ class Validator:
         return build
 
 
-def _predictions(task: Task, functions: Functions, fold: Fold, builder: Callable[[int, bool], Model]) -> Predictions:
-    pairs, test = len(task.sides), fold.test
+def _predictions(
+    task: Task, functions: Functions, test: Index, are_judged: bool, builder: Callable[[int, bool], Model]
+) -> Predictions:
+    pairs = len(task.sides)
     if pairs == 1:
-        values = functions(test)
+        values = functions(test, are_judged)
         predicted = values if task.classes is None else task.classes[(values > 0).astype(np.intp)]
         return Predictions(test, task.classes, predicted, values, builder)
     assert task.classes is not None
-    step, winners = max(MOST_VALUES // functions.segments.count, FEWEST_ROWS), []
+    step, winners = max(MOST_VALUES // len(functions), FEWEST_ROWS), []
     for at in range(0, len(test), step):
         rows = test[at : at + step]
         winners.append(voting.votes(functions(rows).reshape(pairs, -1).T).argmax(axis=1).reshape(-1, len(rows)))

@@ -176,7 +176,9 @@ def test_each_compiled_module_is_keyed_on_all_that_it_imports_and_on_no_command_
         assert "cache=" not in Path(importlib.import_module(module).__file__).read_text()
         found = machine_code.sources(module)
         assert graph.find_upstream_modules(module) | {module} <= found.keys()
-        assert not [name for name in found.keys() - {module} if name.startswith(("qpsvm.cli", "qpsvm.files", "qpsvm.models"))]
+        assert not [
+            name for name in found.keys() - {module} if name.startswith(("qpsvm.cli", "qpsvm.files", "qpsvm.models"))
+        ]
 
 
 def test_compiling_does_not_use_up_a_time_limit():
