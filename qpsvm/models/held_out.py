@@ -59,7 +59,7 @@ class Functions:
         sums = gram.products(rows, segments, coefficients, self._alike, places)
         sums = sums if targets is None else sums.reshape(segments.count, -1)
         witnesses = {k: each.w for k, each in self._solutions.built.items() if each.w is not None}
-        for place in np.isin(self._chosen, list(witnesses)).nonzero()[0] if witnesses else ():
+        for place in np.isin(self._chosen, list(witnesses)).nonzero()[0].tolist() if witnesses else ():
             own, at = (own_rows[segments[place]], segments[place]) if targets is None else (targets, place)
             sums[at] = task.points.take(own).project(witnesses[self._chosen[place]])
         return sums

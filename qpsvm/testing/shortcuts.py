@@ -61,6 +61,7 @@ LOWERED: dict[str, Any] = {
     "qpsvm.models.sharing.MOST_ROWS_ALONE": 10,
     # A search takes its folds, its test rows and its kernel matrices in pieces, and uses memory again.
     "qpsvm_backends._decomposition.small.batch.MOST_STORED": 60,
+    "qpsvm.tuning.schedule.ROWS_FOR_ONE_FIT": 15,
     "qpsvm.tuning.validation.MOST_ALPHAS": 1000,
     "qpsvm.tuning.validation.MOST_VALUES": 0,
     "qpsvm.tuning.validation.FEWEST_ROWS": 8,

@@ -91,5 +91,5 @@ def _validated(
         def validate(plan: Plan, task: Task) -> None:
             results[plan] = Validator(folds, scorer, plan.trainer, seed, advance).scores(task, sorted(plan.C))
 
-        schedule.run(plans, validate)
+        schedule.run(plans, len(folds), validate)
     return results

@@ -134,7 +134,7 @@ def test_progress_counts_every_fit_and_an_interrupt_stops_all_threads():
 
 
 def test_a_small_memory_budget_gives_the_same_scores(monkeypatch):
-    rows, labels = make_moons(1000, noise=0.3, random_state=0)
+    rows, labels = make_moons(800, noise=0.3, random_state=0)
     roomy = qpsvm.tune(rows, labels, C=[1, 10], gamma=[1, 4], cv=2)
     monkeypatch.setenv("QPSVM_MEMORY_GIB", "0.02")
     monkeypatch.setattr("qpsvm.tuning.schedule._Matrices.of", None)
