@@ -1,5 +1,7 @@
 """Inputs on which other SVM and QP tools go wrong silently, each with its known answer, on every backend."""
 
+import os
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -95,6 +97,8 @@ def test_without_a_free_vector_b_is_the_middle_of_its_interval(backend, last, C)
 
 @every_backend
 def test_unscaled_breast_cancer_data_has_its_known_optimum(backend):
+    if backend == "slsqp" and not os.environ.get("QPSVM_SLOW_TESTS"):
+        pytest.skip("It takes over a minute. Set QPSVM_SLOW_TESTS=1.")
     model = linear(*load_breast_cancer(return_X_y=True), backend)
     assert model.objective == pytest.approx(-48.875726, abs=1e-6)
     assert model.b == pytest.approx(7.9603, abs=1e-4)
