@@ -94,7 +94,8 @@ class KernelGram(Gram):
             return super().products(rows, segments, weights, alike, targets)
         if targets is not None:
             return self._sweep(targets, rows, segments, weights).ravel()
-        if self.compiled() is not None:
+        is_mostly_zeros = self.cost < self._points.d  # Only a sweep skips them.
+        if (segments.longest <= ONE_THREAD_UP_TO or not is_mostly_zeros) and self.compiled() is not None:
             return super().products(rows, segments, weights, alike)
         sums = np.zeros(len(rows))
         for k in range(0, segments.count, alike):
