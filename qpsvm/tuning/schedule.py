@@ -28,8 +28,8 @@ BYTES_UNSTORED = 1 << 30
 """The most that a thread needs for a solve without a dense K."""
 BYTES_EACH, BYTES_SHARED = 28, 8
 """For each entry of K: what a thread may need for it and for the solver, and the distance that all threads read."""
-WIDEST_SPARSE = 32
-"""Columns for each value of the fullest row, up to which sparse rows are made dense to find their distances."""
+SPARSEST = 32
+"""Entries for each stored value, up to which sparse rows are made dense to find their distances."""
 
 Work = Callable[[Plan, Task], None]
 
@@ -111,8 +111,10 @@ class _Matrices:
     def of(self, task: Task) -> Gram:
         """The task's K, held in its `stored_order`."""
         points, order = task.points, task.stored_order
-        has_distances = task.kernel.radial and points.d <= WIDEST_SPARSE * points.terms
-        if not (self._shares_distances and has_distances and task.gram.cost < float("inf")):
+        entries = points.n * points.d
+        can_be_dense = not points.sparse or (entries <= SPARSEST * points.X.size and memory.fits(16 * entries))
+        is_compiled = task.gram.cost < float("inf")
+        if not (self._shares_distances and task.kernel.radial and can_be_dense and is_compiled):
             return (task.gram if order is None else task.gram.take(order)).stored()
         from qpsvm.kernel.distances import Distances
 

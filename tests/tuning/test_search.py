@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_iris, make_moons
 
 import qpsvm
@@ -140,3 +141,9 @@ def test_a_small_memory_budget_gives_the_same_scores(monkeypatch):
     monkeypatch.setattr("qpsvm.tuning.schedule._Matrices.of", None)
     tight = qpsvm.tune(rows, labels, C=[1, 10], gamma=[1, 4], cv=2, refit=False)
     assert [cell.score for cell in tight.cells] == [cell.score for cell in roomy.cells]
+
+
+def test_wide_sparse_rows_are_not_made_dense_even_if_one_is_full(monkeypatch):
+    rows = sparse.vstack([sparse.random_array((39, 2000), density=0.002, random_state=0), np.ones((1, 2000))], "csr")
+    monkeypatch.setattr("qpsvm.kernel.distances.Distances", None)
+    assert not any(cell.error for cell in qpsvm.tune(rows, y[:40], C=[1, 10], gamma=[0.1, 1]).cells)
