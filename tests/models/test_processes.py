@@ -94,7 +94,7 @@ def test_joblib_workers_give_the_same_model_from_a_memory_map(workers):
         assert_array_equal(model.decision_function(X), qpsvm.fit(X, y, C=C).decision_function(X))
 
 
-def test_smo_runs_where_no_cache_folder_can_be_written(tmp_path):
+def test_compiled_code_runs_where_no_cache_folder_can_be_written(tmp_path):
     # Permissions do not stop root, so a plain file stands where each cache folder would go.
     for package in (qpsvm, qpsvm_backends):
         source = Path(package.__file__).parent
@@ -105,7 +105,7 @@ def test_smo_runs_where_no_cache_folder_can_be_written(tmp_path):
     before = set(tmp_path.rglob("*"))
     code = """
         import qpsvm
-        model = qpsvm.fit([[0], [1], [2], [3]], [0, 0, 1, 1], "smo")
+        model = qpsvm.fit([[0], [1], [2], [3]], [0, 0, 1, 1], "ipm")  # The judge is compiled, in a third of smo's time.
         print(model.status, qpsvm.__file__)
     """
     env = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
